@@ -1,0 +1,3 @@
+from rppg_edge.cli import main
+
+main()

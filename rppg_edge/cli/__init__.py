@@ -1,0 +1,75 @@
+"""The `rppg-edge` command. Each subcommand is imported only when it is called."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from rppg_edge.errors import BackendError, RppgError
+
+# name: (module that defines `command`, extra that it needs, summary)
+_COMMANDS = {
+    "demo": ("rppg_edge.cli.demo", "", "Make a clip with a known pulse and measure it."),
+    "measure": ("rppg_edge.cli.measure", "", "Read heart rate from a file, folder, camera or stream."),
+    "view": ("rppg_edge.cli.view", "", "Serve a live page with video, waveform and vitals."),
+    "bench": ("rppg_edge.cli.bench", "", "Time each stage on this machine."),
+    "doctor": ("rppg_edge.cli.doctor", "", "Check what is installed and what works."),
+    "export": ("rppg_edge.cli.export", "export", "Turn a checkpoint into ONNX or a TensorRT engine."),
+    "build-plugin": ("rppg_plugin.cli", "", "Compile the TensorRT plugin."),
+    "synth": ("rppg_training.cli.synth", "train", "Write labelled synthetic face videos."),
+    "train": ("rppg_training.cli.train", "train", "Train a model."),
+    "finetune": ("rppg_training.cli.finetune", "train", "Adapt a model to a camera's footage, without labels."),
+    "evaluate": ("rppg_training.cli.evaluate", "train", "Score a model on labelled videos."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(_COMMANDS[cmd_name][0]).command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, _, summary) in _COMMANDS.items()])
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        ctx.meta["command"] = args[0]
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except ModuleNotFoundError as error:
+            name = ctx.meta["command"]
+            extra = _COMMANDS[name][1]
+            target = f'".[{extra}]"' if extra else "."
+            raise BackendError(
+                f"{name} needs the package {error.name}; run `pip install {target}` in the rppg-edge folder"
+            ) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="rppg-edge")
+def cli() -> None:
+    """Heart rate from a face."""
+
+
+def main() -> None:
+    try:
+        cli()
+    except Exception as error:
+        if os.environ.get("RPPG_EDGE_DEBUG"):
+            raise
+        cause = " ".join(str(error).split())
+        if not isinstance(error, RppgError | OSError):
+            cause = f"{type(error).__name__}: {cause} (set RPPG_EDGE_DEBUG=1 for the traceback)"
+        click.echo(f"Error: {cause}", err=True)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Runs a step graph on a backend."""

@@ -1,0 +1,42 @@
+"""The one interface behind which every model and backend runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TypeVar
+
+from rppg_edge.arrays import Floats
+from rppg_edge.engines.manifest import Manifest
+
+_EngineT = TypeVar("_EngineT", bound="Engine")
+
+
+class Engine(ABC):
+    """Streams any number of faces, one row each. Safe to share between threads and cameras."""
+
+    manifest: Manifest
+    backend: str
+
+    @abstractmethod
+    def open_row(self) -> int:
+        """Take a row, which starts afresh from the first frame that it is given."""
+
+    @abstractmethod
+    def close_row(self, row: int) -> None:
+        """Give a row back."""
+
+    @abstractmethod
+    def step(self, frames: Mapping[int, Floats]) -> dict[int, Floats]:
+        """Advance the named rows in one call; the others keep their state.
+
+        Each row's frames are float32 RGB, 0-255, (step, H, W, 3). Each result is (step,), and is the caller's own.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free what the engine holds."""
+
+    def __enter__(self: _EngineT) -> _EngineT:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""Turns a pulse waveform into vitals, and decides whether to trust them."""

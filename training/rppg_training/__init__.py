@@ -1,0 +1,1 @@
+"""Networks, datasets, synthetic video, training recipes and evaluation."""
