@@ -1,0 +1,52 @@
+"""The one interface behind every file, folder, camera and stream."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from threading import Event
+from typing import TypeVar
+
+from rppg_edge.frames import Frame
+
+_SourceT = TypeVar("_SourceT", bound="Source")
+_KEPT_WARNINGS = 100
+
+log = logging.getLogger("rppg_edge")
+
+
+class Source(ABC):
+    """Yields `(frame, time_s)` once through, with the first frame at 0 s. A frame stays valid while it is held."""
+
+    live = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name  # safe to show: it holds no password
+        self.duration_s: float | None = None  # as promised by the header; for progress only
+        self.dropped_frames = 0
+        self.warnings: deque[str] = deque(maxlen=_KEPT_WARNINGS)
+        self._stop = Event()
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[tuple[Frame, float]]: ...
+
+    @property
+    def stopped(self) -> bool:
+        return self._stop.is_set()
+
+    def stop(self) -> None:
+        """End the iteration before the next frame. Safe to call from another thread."""
+        self._stop.set()
+
+    def close(self) -> None:
+        self.stop()
+
+    def _warn(self, message: str) -> None:
+        self.warnings.append(f"{self.name}: {message}")
+        log.warning("%s", self.warnings[-1])
+
+    def __enter__(self: _SourceT) -> _SourceT:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,112 @@
+"""From FFmpeg's packets to upright frames with square pixels, without converting colour where that can be avoided."""
+
+import os
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Literal, cast
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import ColorRange, VideoReformatter
+
+from rppg_edge.arrays import Pixels
+from rppg_edge.errors import SourceError
+from rppg_edge.frames import Frame
+
+_PLANAR = {"yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"}
+_PACKED = {"bgr24": "bgr", "rgb24": "rgb", "bgra": "bgra", "rgba": "rgba", "gray": "gray"}
+_BT601_TAGS = {4, 5, 6}  # AVColorSpace: FCC, BT470BG, SMPTE170M
+_UNTAGGED = 2
+_THREADED_FROM_PX = 1_000_000  # below this, handing frames between threads costs more than it saves
+_MAX_THREADS = 4  # each holds whole frames
+_MAX_STRETCH = 4
+
+
+class Decoder:
+    """Decodes a container's first real video stream, skipping and counting the packets that are damaged."""
+
+    def __init__(self, container: InputContainer, *, threaded: bool) -> None:
+        covers = av.stream.Disposition.attached_pic
+        streams = [stream for stream in container.streams.video if not stream.disposition & covers]
+        if not streams:
+            holds = "only sound" if container.streams.audio else "no video"
+            raise SourceError(f"it holds {holds}; give a video of a face")
+        self.stream = streams[0]
+        if self.stream.codec_context is None:
+            raise SourceError("its video codec is unknown to FFmpeg; convert it to H.264")
+        threaded = threaded and self.stream.width * self.stream.height >= _THREADED_FROM_PX
+        self.stream.thread_count = min(os.cpu_count() or 1, _MAX_THREADS) if threaded else 1
+        self.stream.thread_type = "AUTO"
+        self.damaged_packets = 0
+        self._container = container
+        self._reformatter = VideoReformatter()
+        self._turn: tuple[int, int, int, int] | None = None
+        aspect = self.stream.sample_aspect_ratio or Fraction(1)
+        self._aspect = float(aspect) if 1 / _MAX_STRETCH <= aspect <= _MAX_STRETCH else 1.0
+
+    def pictures(self) -> Iterator[av.VideoFrame]:
+        for packet in self._container.demux(self.stream):
+            try:
+                pictures = self.stream.decode(packet)
+            except av.FFmpegError:
+                self.damaged_packets += 1
+                continue
+            self.damaged_packets += packet.is_corrupt or any(picture.is_corrupt for picture in pictures)
+            yield from pictures
+
+    def to_frame(self, picture: av.VideoFrame) -> Frame:
+        if self._turn is None:
+            self._turn = _display_matrix(picture)
+        layout = picture.format
+        name = layout.name
+        full_range = picture.color_range == ColorRange.JPEG or name.startswith("yuvj")
+        matrix = _colour_matrix(picture)
+
+        if len(layout.components) <= 2 and not layout.has_palette:
+            wanted = "gray"
+        elif layout.is_rgb or layout.has_palette:
+            wanted = name if name in _PACKED else "bgr24"
+        elif name in _PLANAR and not ("422" in name and self._turn[1]):  # 4:2:2 on its side is no known layout
+            wanted = name
+        else:
+            wanted = "yuv420p"
+        if wanted != name or self._aspect != 1:
+            levels = ColorRange.JPEG if full_range else ColorRange.MPEG
+            picture = self._reformatter.reformat(
+                picture,
+                width=round(picture.width * max(self._aspect, 1)),
+                height=round(picture.height / min(self._aspect, 1)),
+                format=wanted,
+                src_color_range=levels,
+                dst_color_range=levels,
+            )
+
+        if wanted in _PACKED:
+            return Frame(self._upright(cast(Pixels, picture.to_ndarray())), _PACKED[wanted])
+        y, u, v = (
+            self._upright(np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1)))
+            for plane in picture.planes
+        )
+        return Frame.from_planes(y, u, v, matrix=matrix, full_range=full_range)
+
+    def _upright(self, plane: Pixels) -> Pixels:
+        assert self._turn is not None
+        a, b, c, d = self._turn
+        return plane.swapaxes(0, 1)[::b, ::c] if b else plane[::d, ::a]
+
+
+def _display_matrix(picture: av.VideoFrame) -> tuple[int, int, int, int]:
+    """The nearest quarter turn or mirroring (a, b, c, d), which shows pixel (x, y) at (ax + cy, bx + dy)."""
+    tag = picture.side_data.get("DISPLAYMATRIX")
+    if tag is None:
+        return 1, 0, 0, 1
+    a, b, _, c, d = np.frombuffer(bytes(tag), np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        return 0, -1 if b < 0 else 1, -1 if c < 0 else 1, 0
+    return -1 if a < 0 else 1, 0, 0, -1 if d < 0 else 1
+
+
+def _colour_matrix(picture: av.VideoFrame) -> Literal["bt601", "bt709"]:
+    # Untagged video is read as FFmpeg and OpenCV read and write it. BT.2020 is nearer to 709 than to 601.
+    return "bt601" if picture.colorspace in _BT601_TAGS or picture.colorspace == _UNTAGGED else "bt709"

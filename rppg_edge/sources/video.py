@@ -1,0 +1,115 @@
+"""A video file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+
+from rppg_edge.errors import InputError, SourceError
+from rppg_edge.frames import Frame
+from rppg_edge.sources.base import Source
+from rppg_edge.sources.decoding import Decoder
+
+_TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg plays text files as terminal art
+_MISSING_FRAMES_ALLOWED = 2.5  # headers round their durations
+
+
+class VideoFile(Source):
+    """Times come from the file's timestamps, unless `frame_rate_hz` overrides them."""
+
+    def __init__(self, path: Path, frame_rate_hz: float | None = None) -> None:
+        super().__init__(str(path))
+        self._path = path
+        self._frame_rate_hz = frame_rate_hz
+        with self._naming_the_file():
+            if path.is_file() and path.stat().st_size == 0:
+                raise SourceError("the file is empty; record or copy it again")
+            # The prefix keeps a name with a colon from being a URL; the whitelist does so for what a playlist names.
+            self._container = av.open(
+                f"file:{path.absolute()}",
+                container_options={"protocol_whitelist": "file", "pattern_type": "none"},
+                metadata_errors="replace",
+            )
+            try:
+                self._check_format()
+                self._decoder = Decoder(self._container, threaded=True)
+            except BaseException:
+                self._container.close()
+                raise
+        self._promised_s = self._header_duration_s()
+        self.duration_s = self._promised_s if frame_rate_hz is None else None
+
+    def __iter__(self) -> Iterator[tuple[Frame, float]]:
+        count, first_s, stamp_s = 0, None, 0.0
+        with self._naming_the_file():
+            for picture in self._pictures():
+                if self.stopped:
+                    return
+                if picture.pts is not None:
+                    first_s = picture.time if first_s is None else first_s
+                    stamp_s = picture.time - first_s
+                elif self._frame_rate_hz is None:
+                    continue
+                yield self._decoder.to_frame(picture), count / self._frame_rate_hz if self._frame_rate_hz else stamp_s
+                count += 1
+            if count == 0:
+                raise SourceError("no frame of it can be decoded; record or copy it again")
+        self._report_damage(count, stamp_s)
+
+    def close(self) -> None:
+        super().close()
+        self._container.close()
+
+    def _pictures(self) -> Iterator[av.VideoFrame]:
+        try:
+            yield from self._decoder.pictures()
+        except av.InvalidDataError:
+            self._decoder.damaged_packets += 1
+            yield from self._decoder.stream.decode(None)
+
+    def _check_format(self) -> None:
+        kind = self._container.format
+        if kind.name in _TEXT_FORMATS:
+            raise SourceError("it is text, not a video; give a video of a face")
+        if kind.name == "image2" or kind.name.endswith("_pipe"):
+            raise SourceError("it is a still picture; give a video, or a folder of its frames")
+        untimed = kind.flags & av.format.Flags.no_timestamps.value
+        if untimed and self._container.streams.video and self._frame_rate_hz is None:
+            raise SourceError(f"raw {kind.name} has no timestamps; give its frame rate (--fps, or frame_rate_hz=)")
+
+    def _header_duration_s(self) -> float | None:
+        stream = self._decoder.stream
+        if stream.time_base and self._container.format.name == "avi":  # FFmpeg shortens a cut AVI's duration to fit
+            return float(stream.frames * stream.time_base) or None
+        if stream.time_base and stream.duration:
+            return float(stream.duration * stream.time_base)
+        if self._container.duration and len(self._container.streams) == 1:
+            return self._container.duration / av.time_base - (self._container.start_time or 0) / av.time_base
+        return None
+
+    def _report_damage(self, count: int, last_s: float) -> None:
+        interval_s = last_s / max(count - 1, 1)
+        read_s = last_s + interval_s
+        if self._promised_s and self._promised_s - read_s > _MISSING_FRAMES_ALLOWED * interval_s > 0:
+            self._warn(f"the file is cut off: it ends after {read_s:.1f} s of {self._promised_s:.1f} s")
+        elif self._decoder.damaged_packets:
+            self._warn(f"the file is damaged or cut off: {self._decoder.damaged_packets} of its packets are broken")
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except (av.InvalidDataError, av.EOFError) as error:
+            raise SourceError(f"cannot read {self.name}: {self._why_unreadable()}") from error
+        except (av.FFmpegError, OSError) as error:
+            raise SourceError(f"cannot read {self.name}: {error.strerror}") from error
+        except (SourceError, InputError) as error:
+            raise SourceError(f"cannot read {self.name}: {error}") from error
+
+    def _why_unreadable(self) -> str:
+        if self._path.is_file():
+            with self._path.open("rb") as file:
+                if file.read(8)[4:] == b"ftyp":
+                    return "the recording was cut off before its index was written; record or copy it again"
+        return "it is not a video, or its header is damaged; give a video such as MP4, MOV, MKV or AVI"
