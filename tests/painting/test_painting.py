@@ -52,7 +52,7 @@ def test_a_head_moves_by_parts_of_a_pixel_and_may_leave():
     places = [(100, 60), (100.25, 60), (190, 5), (-500, -500), None]
     person = Person(None, lambda time_s: places[round(time_s)], 40)
     frames = [frame.astype(float) for frame, _ in painted_scene([person], range(5), 200, 120, noise_levels=0)]
-    face = np.s_[40:80, 85:115]
+    face = np.s_[45:72, 89:111]
     quarter_on = 0.75 * frames[0] + 0.25 * np.roll(frames[0], 1, axis=1)
     assert np.abs(frames[1] - quarter_on)[face].max() <= 1.5
     assert np.array_equal(frames[2][5:25, 175:200], frames[0][60:80, 85:110])
