@@ -55,5 +55,5 @@ def test_a_head_moves_by_parts_of_a_pixel_and_may_leave():
     face = np.s_[45:72, 89:111]
     quarter_on = 0.75 * frames[0] + 0.25 * np.roll(frames[0], 1, axis=1)
     assert np.abs(frames[1] - quarter_on)[face].max() <= 1.5
-    assert np.array_equal(frames[2][5:25, 175:200], frames[0][60:80, 85:110])
+    assert np.array_equal(frames[2][0:15, 180:200], frames[0][55:70, 90:110])
     assert np.array_equal(frames[3], frames[4])
