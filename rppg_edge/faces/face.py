@@ -1,5 +1,6 @@
 """Where a face is in one frame."""
 
+import cmath
 from dataclasses import dataclass
 
 
@@ -13,3 +14,21 @@ class Face:
     size_px: float
     roll_rad: float = 0.0  # clockwise on screen
     visible: bool = True  # False while the tracker waits out an occlusion
+
+    @classmethod
+    def at(cls, centre: complex, axis: complex, face_id: int = 0, visible: bool = True) -> "Face":
+        return cls(face_id, centre.real, centre.imag, abs(axis), cmath.phase(axis), visible)
+
+    @property
+    def centre(self) -> complex:
+        """x + iy."""
+        return complex(self.x_px, self.y_px)
+
+    @property
+    def axis(self) -> complex:
+        """The square's top edge, from left to right, as x + iy."""
+        return cmath.rect(self.size_px, self.roll_rad)
+
+    def separation(self, other: "Face") -> float:
+        """The distance between centres, in units of the mean size: the squares touch at about 1."""
+        return 2 * abs(self.centre - other.centre) / (self.size_px + other.size_px)

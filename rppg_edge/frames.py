@@ -1,0 +1,176 @@
+"""A checked, copy-free view of one video frame, in any supported pixel format."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+
+from rppg_edge.arrays import Floats, Pixels
+from rppg_edge.errors import InputError
+
+MAX_SIDE_PX = 8192
+
+_SHAPES = {
+    "bgr": "(height, width, 3)",
+    "rgb": "(height, width, 3)",
+    "bgra": "(height, width, 4)",
+    "rgba": "(height, width, 4)",
+    "nv12": "(height * 3 / 2, width), with even height and width",
+    "nv21": "(height * 3 / 2, width), with even height and width",
+    "i420": "(height * 3 / 2, width), with even height and width",
+    "yuyv": "(height, width, 2) or (height, width * 2), with even width",
+    "gray": "(height, width)",
+}
+PIXEL_FORMATS = tuple(_SHAPES)
+
+_LUMA_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}  # of red and blue
+_TO_GRAY = {
+    "bgr": cv2.COLOR_BGR2GRAY,
+    "rgb": cv2.COLOR_RGB2GRAY,
+    "bgra": cv2.COLOR_BGRA2GRAY,
+    "rgba": cv2.COLOR_RGBA2GRAY,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Plane:
+    """Samples of shape (rows, columns) or (rows, columns, channels), and how many frame pixels each one spans."""
+
+    pixels: Pixels
+    channels: str  # a letter each: r, g, b, y, u, v, l for grey level, or a for one to ignore
+    x_span_px: int = 1
+    y_span_px: int = 1
+
+    def gray(self, part: Pixels) -> Pixels:
+        """The brightness of some of the samples of a frame's first plane."""
+        if part.ndim == 2:
+            return part
+        return np.asarray(cv2.cvtColor(part, _TO_GRAY.get(self.channels, cv2.COLOR_YUV2GRAY_YUY2)))
+
+
+class Frame:
+    """8-bit pixels and their format. It shares the caller's memory and never writes to it.
+
+    YUV arrays are read as limited-range BT.601; `from_planes` takes the other kinds.
+    """
+
+    __slots__ = ("_full_range", "_matrix", "height", "planes", "width")
+
+    def __init__(self, data: Pixels, pixel_format: str = "bgr") -> None:
+        if pixel_format not in PIXEL_FORMATS:
+            raise InputError(f"unknown pixel format {pixel_format!r}; use one of {', '.join(PIXEL_FORMATS)}")
+        _check_bytes(data)
+        planes = _split(data, pixel_format)
+        if not planes:
+            raise InputError(
+                f"a {pixel_format} frame has shape {_SHAPES[pixel_format]}, not {data.shape}; "
+                "reshape it or pass its true pixel_format"
+            )
+        self._adopt(planes, "bt601", False)
+
+    @classmethod
+    def from_planes(cls, y: Pixels, u: Pixels, v: Pixels, matrix: str = "bt601", full_range: bool = False) -> "Frame":
+        """A decoder's 4:2:0, 4:2:2 or 4:4:4 planes, of any size."""
+        if matrix not in _LUMA_WEIGHTS:
+            raise InputError(f"unknown colour matrix {matrix!r}; use bt601 or bt709")
+        for plane in (y, u, v):
+            _check_bytes(plane)
+        if y.ndim == 2 and u.shape == v.shape:
+            for x_span, y_span in ((2, 2), (2, 1), (1, 1)):
+                if u.shape == (-(-y.shape[0] // y_span), -(-y.shape[1] // x_span)):
+                    frame = cls.__new__(cls)
+                    chroma = Plane(u, "u", x_span, y_span), Plane(v, "v", x_span, y_span)
+                    frame._adopt((Plane(y, "y"), *chroma), matrix, full_range)
+                    return frame
+        raise InputError(f"planes of shapes {y.shape}, {u.shape} and {v.shape} are not 4:2:0, 4:2:2 or 4:4:4")
+
+    def _adopt(self, planes: tuple[Plane, ...], matrix: str, full_range: bool) -> None:
+        self.height: int = planes[0].pixels.shape[0]
+        self.width: int = planes[0].pixels.shape[1]
+        if not (0 < self.width <= MAX_SIDE_PX and 0 < self.height <= MAX_SIDE_PX):
+            raise InputError(
+                f"the frame is {self.width}x{self.height} pixels; each side must be 1 to {MAX_SIDE_PX}, so resize it"
+            )
+        self.planes = planes
+        self._matrix, self._full_range = matrix, full_range
+
+    def to_rgb(self, samples: list[Floats]) -> Floats:
+        """Float32 RGB from equally sized float32 pictures, one made from each plane. Not clipped."""
+        channels = "".join(plane.channels for plane in self.planes)
+        merged = samples[0] if len(samples) == 1 else cv2.merge(samples)
+        return np.asarray(cv2.transform(merged, _rgb_matrix(channels, self._matrix, self._full_range)))
+
+    def to_bgr(self) -> Pixels:
+        """A new (height, width, 3) picture of the whole frame, for display."""
+        full = []
+        for plane in self.planes:
+            pixels = np.ascontiguousarray(plane.pixels)
+            if plane.x_span_px > 1:
+                size = pixels.shape[1] * plane.x_span_px, pixels.shape[0] * plane.y_span_px
+                pixels = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST))
+            full.append(pixels[: self.height, : self.width])
+        channels = "".join(plane.channels for plane in self.planes)
+        if channels == "bgr":
+            return full[0].copy()
+        merged = full[0] if len(full) == 1 else cv2.merge(full)
+        return np.asarray(cv2.transform(merged, _rgb_matrix(channels, self._matrix, self._full_range)[::-1]))
+
+
+def _check_bytes(data: object) -> None:
+    if not isinstance(data, np.ndarray):
+        raise InputError(f"a frame is a NumPy array, not {type(data).__name__}; check that the capture succeeded")
+    if data.dtype != np.uint8:
+        raise InputError(f"a frame has dtype uint8, not {data.dtype}; scale it to 0-255 and convert it")
+
+
+def _split(data: Pixels, pixel_format: str) -> tuple[Plane, ...]:
+    """Views of the planes, or none if the shape is wrong for the format."""
+    if pixel_format in _TO_GRAY:
+        if data.ndim != 3 or data.shape[2] != len(pixel_format):
+            return ()
+        if data.shape[2] == 3 and data.strides[2] < 0:  # OpenCV would copy `image[..., ::-1]`
+            return (Plane(data[..., ::-1], pixel_format[::-1]),)
+        return (Plane(data, pixel_format),)
+    if data.ndim == 3 and data.shape[2] == 1:
+        data = data[..., 0]
+    if pixel_format == "yuyv":
+        if data.ndim == 2 and data.shape[1] % 2 == 0:
+            data = data.reshape(data.shape[0], data.shape[1] // 2, 2)
+        if data.ndim != 3 or data.shape[2] != 2 or data.shape[1] % 2:
+            return ()
+        return Plane(data, "ya"), Plane(data[:, ::2, 1], "u", 2), Plane(data[:, 1::2, 1], "v", 2)
+    if data.ndim != 2:
+        return ()
+    if pixel_format == "gray":
+        return (Plane(data, "l"),)
+    height, width = data.shape[0] // 3 * 2, data.shape[1]
+    if data.shape[0] % 3 or width % 2:
+        return ()
+    luma, chroma = Plane(data[:height], "y"), data[height:]
+    if pixel_format != "i420":
+        order = "uv" if pixel_format == "nv12" else "vu"
+        return luma, Plane(chroma.reshape(height // 2, width // 2, 2), order, 2, 2)
+    if max(height, width) > MAX_SIDE_PX:  # refused by the caller, before the reshape below can copy a padded frame
+        return (luma,)
+    u, v = chroma.reshape(2, height // 2, width // 2)
+    return luma, Plane(u, "u", 2, 2), Plane(v, "v", 2, 2)
+
+
+@cache
+def _rgb_matrix(channels: str, matrix: str, full_range: bool) -> Floats:
+    """The (3, channels + 1) affine map to RGB."""
+    red, blue = _LUMA_WEIGHTS[matrix]
+    green = 1 - red - blue
+    luma_gain, chroma_gain, black = (1.0, 1.0, 0) if full_range else (255 / 219, 255 / 224, 16)
+    columns = {
+        **dict(zip("rgb", np.eye(3), strict=True)),
+        "a": np.zeros(3),
+        "l": np.ones(3),
+        "y": np.full(3, luma_gain),
+        "u": 2 * (1 - blue) * chroma_gain * np.array([0, -blue / green, 1]),
+        "v": 2 * (1 - red) * chroma_gain * np.array([1, -red / green, 0]),
+    }
+    zeros = {"y": black, "u": 128, "v": 128}
+    weights = np.stack([columns[name] for name in channels], axis=1)
+    return np.column_stack([weights, -weights @ [zeros.get(name, 0) for name in channels]])
