@@ -18,7 +18,9 @@ _PLANAR = {"yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"}
 _PACKED = {"bgr24": "bgr", "rgb24": "rgb", "bgra": "bgra", "rgba": "rgba", "gray": "gray"}
 _BT601_TAGS = {4, 5, 6}  # AVColorSpace: FCC, BT470BG, SMPTE170M
 _UNTAGGED = 2
-_THREADED_FROM_PX = 1_000_000  # below this, handing frames between threads costs more than it saves
+# Below both of these, handing frames between threads costs more time than it saves.
+_THREADED_FROM_PX = 1_000_000
+_THREADED_FROM_BITS_PER_S = 4_000_000
 _MAX_THREADS = 4  # each holds whole frames
 _MAX_STRETCH = 4
 
@@ -35,8 +37,11 @@ class Decoder:
         self.stream = streams[0]
         if self.stream.codec_context is None:
             raise SourceError("its video codec is unknown to FFmpeg; convert it to H.264")
-        threaded = threaded and self.stream.width * self.stream.height >= _THREADED_FROM_PX
-        self.stream.thread_count = min(os.cpu_count() or 1, _MAX_THREADS) if threaded else 1
+        heavy = (
+            self.stream.width * self.stream.height >= _THREADED_FROM_PX
+            or (container.bit_rate or 0) >= _THREADED_FROM_BITS_PER_S
+        )
+        self.stream.thread_count = min(os.cpu_count() or 1, _MAX_THREADS) if threaded and heavy else 1
         self.stream.thread_type = "AUTO"
         self.damaged_packets = 0
         self._container = container

@@ -1,0 +1,119 @@
+"""A GStreamer pipeline, run by the system's own gst-launch-1.0, because pip's OpenCV has no GStreamer.
+
+The child wraps raw frames in Matroska, which carries their size, colour space and timestamps down a pipe.
+"""
+
+import os
+import select
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from threading import Thread
+from typing import IO
+
+import av
+
+from rppg_edge.errors import SourceError
+from rppg_edge.frames import Frame
+from rppg_edge.sources.decoding import Decoder
+from rppg_edge.sources.live import POLL_S, LiveSource
+from rppg_edge.sources.redaction import scrub
+
+_LAUNCHER = "gst-launch-1.0"
+# GStreamer pads the rows of other widths, and Matroska cannot say so. Both converters pass fitting frames through.
+_TAIL = (
+    "! videoconvert ! videoscale ! video/x-raw,format=I420,width=[8,16384,8],height=[2,16384,2] "
+    "! matroskamux streamable=true timecodescale=100000 ! fdsink sync=false"
+)
+_START_UP_S = 10.0  # a first run builds GStreamer's registry, and a CSI sensor takes seconds to start
+
+
+class GStreamerPipeline(LiveSource):
+    """The pipeline ends in raw video in system memory. A final `appsink`, as OpenCV wants, is dropped."""
+
+    def __init__(self, pipeline: str, timeout_s: float) -> None:
+        super().__init__(pipeline, timeout_s)
+        self.live = False  # until GStreamer says otherwise
+        self._pipeline = pipeline
+        self._complaint = ""
+        if shutil.which(_LAUNCHER) is None:
+            raise SourceError(f"cannot read {self.name}: {_LAUNCHER} is missing; install gstreamer1.0-tools")
+        head, _, last = pipeline.rpartition("!")
+        try:
+            self._words = shlex.split(head if last.split()[:1] in ([], ["appsink"]) else pipeline)
+        except ValueError:
+            raise SourceError("cannot read the pipeline: one of its quotes is not closed") from None
+
+    def _connect(self) -> Generator[tuple[Frame, float], None, None]:
+        self._complaint = ""
+        read_fd, write_fd = os.pipe()  # not the child's stdout, where NVIDIA's elements print
+        with open(read_fd, "rb", buffering=0) as pipe:
+            try:
+                child = subprocess.Popen(
+                    [_LAUNCHER, "--no-fault", "--", *self._words, *_TAIL.split(), f"fd={write_fd}"],
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=[write_fd],
+                    env=os.environ | {"LANGUAGE": "en"},
+                    start_new_session=True,  # Ctrl-C is for this process to handle
+                    text=True,
+                    errors="replace",
+                )
+            finally:
+                os.close(write_fd)
+            listener = Thread(target=self._listen, args=[child.stdout], daemon=True)
+            listener.start()
+            video = _TimedPipe(pipe, self._timeout_s, lambda: self.stopped)
+            delivered = False
+            try:
+                with suppress(av.FFmpegError), av.open(video, "r", "matroska", {"fpsprobesize": "0"}) as container:
+                    decoder = Decoder(container, threaded=False)
+                    for picture in decoder.pictures():
+                        delivered = True
+                        yield decoder.to_frame(picture), picture.time
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(0 if video.gave_up else 1.0)
+            finally:
+                child.kill()
+                child.wait()
+                listener.join(1.0)
+        if self._complaint or video.gave_up:
+            raise SourceError(self._complaint or f"no video came for {self._timeout_s:g} s")
+        if not delivered:
+            raise SourceError("it gave no video; end it in raw video, with no sink")
+        # A live source that was not told to count frames ends only because its peer has gone.
+        if child.returncode or (self.live and "num-buffers" not in self._pipeline):
+            raise SourceError("the pipeline stopped")
+
+    def _listen(self, messages: IO[str]) -> None:
+        with messages:
+            for line in messages:
+                if line.startswith("Pipeline is live"):
+                    self.live = True
+                elif line.startswith(("ERROR", "WARNING: erroneous")) and not self._complaint:
+                    self._complaint = scrub(line.partition(": ")[2].strip(), self._pipeline)
+
+
+class _TimedPipe:
+    """A pipe that reads as ended once it has been silent for too long."""
+
+    def __init__(self, pipe: IO[bytes], timeout_s: float, stopped: Callable[[], bool]) -> None:
+        self.gave_up = False
+        self._pipe = pipe
+        self._timeout_s = timeout_s
+        self._stopped = stopped
+        self._start_up_ends_s = time.monotonic() + _START_UP_S
+        self._poll = select.poll()
+        self._poll.register(pipe, select.POLLIN)
+
+    def read(self, size: int) -> bytes:
+        deadline_s = max(time.monotonic() + self._timeout_s, self._start_up_ends_s)
+        while not self.gave_up:
+            if self._poll.poll(POLL_S * 1000):
+                self._start_up_ends_s = 0.0
+                return self._pipe.read(size)
+            self.gave_up = self._stopped() or time.monotonic() > deadline_s
+        return b""

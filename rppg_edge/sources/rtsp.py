@@ -1,0 +1,56 @@
+"""A network camera."""
+
+from collections.abc import Generator
+from urllib.parse import urlsplit
+
+import av
+
+from rppg_edge.errors import SourceError
+from rppg_edge.frames import Frame
+from rppg_edge.sources.decoding import Decoder
+from rppg_edge.sources.live import LiveSource
+
+_OPTIONS = {
+    "rtsp_flags": "prefer_tcp",  # a packet lost over UDP smears the skin until the next key frame
+    "allowed_media_types": "video",
+    "fpsprobesize": "0",  # frames would wait while FFmpeg estimates a rate that is never used
+}
+
+
+class RtspStream(LiveSource):
+    """Times are the camera's own RTP timestamps, so network jitter does not reach the pulse."""
+
+    def __init__(self, url: str, timeout_s: float) -> None:
+        super().__init__(url, timeout_s)
+        scheme, _, rest = url.partition("://")
+        self._url = f"{scheme.lower()}://{rest}"
+        if not _has_address(url):
+            raise SourceError(
+                f"cannot read {self.name}: its host or port is not valid; in a password, write / as %2F, "
+                "? as %3F and # as %23"
+            )
+
+    def _connect(self) -> Generator[tuple[Frame, float], None, None]:
+        cause = "the server ended the stream"
+        try:
+            with av.open(self._url, options=_OPTIONS, timeout=self._timeout_s, metadata_errors="replace") as container:
+                decoder = Decoder(container, threaded=True)
+                for picture in decoder.pictures():
+                    if picture.pts is not None:
+                        yield decoder.to_frame(picture), picture.time
+        except (av.ExitError, av.TimeoutError):
+            cause = f"no video came for {self._timeout_s:g} s"
+        except av.HTTPUnauthorizedError:
+            cause = "the server refused the user name or password"
+        except av.FFmpegError as error:
+            cause = f"{error.strerror}; check the address and that the camera is on"
+        # Raised out here, because FFmpeg's error holds the URL and would stay attached as the context.
+        raise SourceError(cause)
+
+
+def _has_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
