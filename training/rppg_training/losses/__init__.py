@@ -1,0 +1,1 @@
+"""The papers' losses. They compute in FP32, whatever the network's precision."""
