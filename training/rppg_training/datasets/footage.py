@@ -1,0 +1,39 @@
+"""A recording's frames, through the runtime's own sources. Only calling these needs PyAV."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from rppg_edge.arrays import Floats
+from rppg_edge.errors import SourceError
+from rppg_edge.frames import Frame
+from rppg_edge.sources import open_source
+
+
+def video_frames(path: Path, frame_rate_hz: float | None = None) -> Iterator[tuple[Frame, float]]:
+    """A video file or a folder of pictures. Damage is an error here, since it shifts frames against labels."""
+    with open_source(path.absolute(), frame_rate_hz=frame_rate_hz) as source:
+        yield from source
+        if source.warnings:
+            raise SourceError(f"{source.warnings[0]}; copy it again")
+
+
+def video_times_s(path: Path) -> Floats:
+    """The timestamp of each frame, read without decoding any."""
+    import av
+
+    open_source(path.absolute()).close()  # says what is wrong with a file that is no video
+    with av.open(f"file:{path.absolute()}", metadata_errors="replace") as container:
+        stream = container.streams.video[0]
+        packets = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
+        ticks = sorted((packet.dts or 0) if packet.pts is None else packet.pts for packet in packets)
+        if not ticks or not stream.time_base:
+            raise SourceError(f"{path} holds no frames; copy it again")
+        return (np.array(ticks) - ticks[0]) * float(stream.time_base)
+
+
+def natural_key(name: object) -> list[str | int]:
+    """Sorts subject2 before subject10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(name)))]
