@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from threading import Timer
 from typing import Any
 
 from rppg_edge.faces.face import Face
@@ -14,6 +15,7 @@ from rppg_edge.sources import Source, open_source
 from rppg_edge.summary import Summaries
 
 FORMAT_VERSION = 1
+_LATE_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,14 @@ def measure(
     detector: str = "cascade",
     max_faces: int = 4,
     frame_rate_hz: float | None = None,
+    limit_s: float | None = None,
 ) -> Measurement:
-    """Measure a file or folder to its end, or an open live source until its `stop` is called."""
+    """Measure a source to its end, or for `limit_s`. Without that, a live one runs until its `stop` is called."""
     with ExitStack() as stack:
         if not isinstance(source, Source):
             source = stack.enter_context(open_source(source, frame_rate_hz=frame_rate_hz))
         monitor = Monitor(model=os.fspath(model), backend=backend, detector=detector, max_faces=max_faces)
-        return play(source, stack.enter_context(monitor))
+        return play(source, stack.enter_context(monitor), limit_s=limit_s)
 
 
 def play(
@@ -85,19 +88,29 @@ def play(
                 observer.on_reading(reading)
 
     frames, span_s, last_s = 0, 0.0, 0.0
-    for frame, time_s in source:
-        span_s += max(time_s - last_s, 0.0) if frames else 0.0
-        frames, last_s = frames + 1, time_s
-        report(monitor.push(frame, time_s))
-        for observer in observers:
-            observer.on_frame(frame, time_s, monitor.faces)
-        if limit_s is not None and span_s >= limit_s:
-            break
+    # A live source that is down delivers no frame to end on.
+    deadline = Timer((limit_s or 0) + _LATE_S, source.stop)
+    try:
+        for frame, time_s in source:
+            if frames:
+                span_s += max(time_s - last_s, 0.0)
+            elif limit_s and source.live:
+                deadline.start()
+            frames, last_s = frames + 1, time_s
+            report(monitor.push(frame, time_s))
+            for observer in observers:
+                observer.on_frame(frame, time_s, monitor.faces)
+            if limit_s and span_s >= limit_s:
+                break
+    finally:
+        deadline.cancel()
     report(monitor.flush())
+    if source.stopped and not source.live:
+        source.warn(f"stopped after {span_s:.1f} s, before its end")
     return Measurement(
         source=source.name,
         frames=frames,
-        duration_s=span_s * frames / max(frames - 1, 1),  # the last frame lasts as long as the others
+        duration_s=round(span_s * frames / max(frames - 1, 1), 3),  # the last frame lasts as long as the others
         model=monitor.engine.manifest.model,
         backend=monitor.engine.backend,
         faces=tuple(summaries.faces()),

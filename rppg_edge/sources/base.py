@@ -41,7 +41,7 @@ class Source(ABC):
     def close(self) -> None:
         self.stop()
 
-    def _warn(self, message: str) -> None:
+    def warn(self, message: str) -> None:
         self.warnings.append(f"{self.name}: {message}")
         log.warning("%s", self.warnings[-1])
 

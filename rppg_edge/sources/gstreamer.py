@@ -50,7 +50,7 @@ class GStreamerPipeline(LiveSource):
     def _connect(self) -> Generator[tuple[Frame, float], None, None]:
         self._complaint = ""
         read_fd, write_fd = os.pipe()  # not the child's stdout, where NVIDIA's elements print
-        with open(read_fd, "rb", buffering=0) as pipe:
+        with os.fdopen(read_fd, "rb", buffering=0) as pipe:
             try:
                 child = subprocess.Popen(
                     [_LAUNCHER, "--no-fault", "--", *self._words, *_TAIL.split(), f"fd={write_fd}"],

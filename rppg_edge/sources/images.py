@@ -58,7 +58,7 @@ class ImageFolder(Source):
         if len(unreadable) == len(self._frames):
             raise SourceError(f"cannot read {self.name}: none of its pictures can be decoded; save them again")
         if unreadable:
-            self._warn(f"skipped {len(unreadable)} damaged picture(s), the first being {unreadable[0]}")
+            self.warn(f"skipped {len(unreadable)} damaged picture(s), the first being {unreadable[0]}")
 
 
 def _natural_order(path: Path) -> list[str | int]:

@@ -82,7 +82,7 @@ class LiveSource(Source):
                             outage_s = 0.0 if arrived_s is None else now_s - arrived_s
                             offset_s, retry_s = time_s + outage_s - stamp_s, _FIRST_RETRY_S
                             if arrived_s is not None:
-                                self._warn(f"reconnected after {outage_s:.1f} s")
+                                self.warn(f"reconnected after {outage_s:.1f} s")
                         time_s, arrived_s = stamp_s + offset_s, now_s
                         self._put(frame, time_s)
                         if self.stopped:
@@ -94,10 +94,10 @@ class LiveSource(Source):
                 if arrived_s is None:
                     raise SourceError(f"cannot read {self.name}: {error}") from None
                 if not self.live:
-                    self._warn(f"ended early: {error}")
+                    self.warn(f"ended early: {error}")
                     return
                 if offset_s is not None:
-                    self._warn(f"lost ({error}); reconnecting")
+                    self.warn(f"lost ({error}); reconnecting")
             self._stop.wait(retry_s)
             retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
 

@@ -92,9 +92,9 @@ class VideoFile(Source):
         interval_s = last_s / max(count - 1, 1)
         read_s = last_s + interval_s
         if self._promised_s and self._promised_s - read_s > _MISSING_FRAMES_ALLOWED * interval_s > 0:
-            self._warn(f"the file is cut off: it ends after {read_s:.1f} s of {self._promised_s:.1f} s")
+            self.warn(f"the file is cut off: it ends after {read_s:.1f} s of {self._promised_s:.1f} s")
         elif self._decoder.damaged_packets:
-            self._warn(f"the file is damaged or cut off: {self._decoder.damaged_packets} of its packets are broken")
+            self.warn(f"the file is damaged or cut off: {self._decoder.damaged_packets} of its packets are broken")
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
