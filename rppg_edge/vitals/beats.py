@@ -1,0 +1,95 @@
+"""Finds each beat, and times it more finely than the samples by fitting the mean beat's shape to it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rppg_edge.arrays import Floats
+
+# Where a beat is read, in periods from its crest. Most points lie on the rise, which follows the heart most closely.
+_PHASES = np.linspace(-0.55, 0.25, 20)
+_TREND = np.linalg.qr(np.vander(_PHASES, 2))[0]
+_WITHOUT_TREND = np.eye(len(_PHASES)) - _TREND @ _TREND.T
+_SLOPE = np.gradient(np.eye(len(_PHASES)), _PHASES, axis=1)
+MIN_NORMAL_SHARE = 0.85  # below this the rhythm is irregular
+_MIN_BEATS = 3
+_MAX_INTERVAL_CHANGE = 0.2
+
+
+@dataclass(frozen=True)
+class BeatFit:
+    """Each beat against the mean beat."""
+
+    delays_s: Floats
+    heights: Floats  # 1 is the mean beat's
+    levels: Floats  # the baseline under the beat, in the mean beat's standard deviations
+    height_noise: float  # the standard deviation that the misfit, were it white noise, would give a height or level
+    delay_s_per_height: float  # noise that changes a height by 1 changes a delay by this
+
+    @property
+    def plausible(self) -> NDArray[np.bool_]:
+        """Which beats are neither faint nor outsized."""
+        return (self.heights > 0.4) & (self.heights < 2)
+
+
+def find_beats(pulse: Floats, rate_hz: float, heart_rate_bpm: float) -> Floats:
+    """The times of the beats' crests, in seconds from the first sample. Beats cut off by either end are left out."""
+    period_s = 60 / heart_rate_bpm
+    if len(pulse) < _MIN_BEATS * period_s * rate_hz:
+        return np.empty(0)
+    times_s = _fundamental_crests(pulse, period_s * rate_hz) / rate_hz
+    times_s = times_s[(times_s > 0.65 * period_s) & (times_s < len(pulse) / rate_hz - 0.45 * period_s)]
+    for _ in range(2):
+        fit = fit_beats(pulse, rate_hz, times_s)
+        if fit is None:
+            return np.empty(0)
+        steps_s = fit.delays_s / np.maximum(fit.heights, 0.5)
+        times_s = times_s + steps_s.clip(-0.08 * period_s, 0.08 * period_s)
+    return times_s
+
+
+def fit_beats(pulse: Floats, rate_hz: float, beat_times_s: Floats) -> BeatFit | None:
+    """Least squares of each beat on the mean beat, its slope and a straight baseline. None without a shape to fit."""
+    if len(beat_times_s) < _MIN_BEATS:
+        return None
+    period_s = float(beat_times_s[-1] - beat_times_s[0]) / (len(beat_times_s) - 1)
+    beats = np.interp((beat_times_s[:, None] + _PHASES * period_s) * rate_hz, np.arange(len(pulse)), pulse)
+    mean = beats.sum(axis=0) / len(beats)
+    shape, slope = mean @ _WITHOUT_TREND, mean @ _SLOPE @ _WITHOUT_TREND / period_s
+    shape_power, slope_power, shared = shape @ shape, slope @ slope, shape @ slope
+    determinant = shape_power * slope_power - shared**2
+    if not determinant > 1e-6 * shape_power * slope_power:
+        return None
+    heights = beats @ ((slope_power * shape - shared * slope) / determinant)
+    delays_s = beats @ ((shared * shape - shape_power * slope) / determinant)
+    misfits = np.square(beats @ _WITHOUT_TREND - heights[:, None] * shape + delays_s[:, None] * slope).sum(axis=1)
+    freedom = max(min(len(_PHASES), np.ptp(_PHASES) * period_s * rate_hz) - 4, 2)
+    return BeatFit(
+        delays_s=delays_s,
+        heights=heights,
+        levels=beats.sum(axis=1) / np.sqrt(len(_PHASES) * shape_power),
+        height_noise=float(np.sqrt(np.sort(misfits)[len(beats) // 2] / freedom * slope_power / determinant)),
+        delay_s_per_height=float(np.sqrt(shape_power / slope_power)),
+    )
+
+
+def normal_beats(beat_times_s: Floats, fit: BeatFit) -> NDArray[np.bool_]:
+    """Which beats belong to a steady rhythm: not early, late, faint or outsized, nor beside such an interval."""
+    intervals_s = np.diff(beat_times_s)
+    jumps = np.abs(np.diff(intervals_s)) > _MAX_INTERVAL_CHANGE * intervals_s.mean()
+    normal = fit.plausible
+    normal[1:-1] &= ~jumps
+    return normal
+
+
+def _fundamental_crests(pulse: Floats, period: float) -> Floats:
+    """In samples. The filter passes from half to one and a half times the rate, so a second bump is no beat."""
+    phases = np.arange(-round(period), round(period) + 1) / period
+    window = np.cos(np.pi * phases / 2) ** 2
+    kernel = window * np.cos(2 * np.pi * phases)
+    slopes = np.diff(pulse)
+    slopes = np.convolve(slopes, kernel, "same")
+    (before,) = np.nonzero((slopes[:-1] > 0) & (slopes[1:] <= 0))
+    crests: Floats = before + 0.5 + slopes[before] / (slopes[before] - slopes[before + 1])
+    return crests
