@@ -52,5 +52,6 @@ def make_node(
         frames=frames,
         rows=rows,
         columns=columns,
+        has_residual=int(bool(residual)),
     )
     return node, constants

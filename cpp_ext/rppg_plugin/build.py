@@ -1,0 +1,68 @@
+"""Compiling the kernel and the plugin with CMake."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rppg_edge.errors import BackendError
+from rppg_edge.files import atomic_path, cache_dir
+from rppg_plugin.library import PLUGIN_FILE, SOURCE_DIR, cached_plugin
+from rppg_plugin.toolchain import choose_archs, find_cmake, find_nvcc, find_tensorrt_headers
+
+
+def build_plugin(folder: Path | None = None, archs: Sequence[str] = (), tensorrt_root: Path | None = None) -> Path:
+    """Build the plugin and keep it where `find_plugin` looks. Returns that file, or its copy in `folder`."""
+    headers = find_tensorrt_headers(tensorrt_root)
+    with _compiled("rppg_tdconv_plugin", archs, headers, folder) as library:
+        kept = _copy(library, cached_plugin())
+        return _copy(library, folder / PLUGIN_FILE) if folder else kept
+
+
+def build_kernel(folder: Path, archs: Sequence[str] = ()) -> Path:
+    """Build the kernel alone, without TensorRT, and put its C header beside it. Returns the library."""
+    with _compiled("rppg_tdconv", archs, None, folder) as library:
+        _copy(SOURCE_DIR / "kernel" / "tdconv.h", folder / "tdconv.h")
+        return _copy(library, folder / library.name)
+
+
+@contextmanager
+def _compiled(target: str, archs: Sequence[str], headers: Path | None, folder: Path | None) -> Iterator[Path]:
+    cmake, nvcc = find_cmake(), find_nvcc()
+    settings = {
+        "CMAKE_CUDA_COMPILER": nvcc,
+        "RPPG_ARCHS": ";".join(map(str, choose_archs(nvcc, archs))),
+        "TENSORRT_INCLUDE_DIR": headers or "",
+    }
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="rppg-plugin-") as scratch:
+        _run([cmake, "-S", str(SOURCE_DIR), "-B", scratch, *(f"-D{name}={value}" for name, value in settings.items())])
+        _run([cmake, "--build", scratch, "--target", target, "--parallel", str(os.cpu_count() or 1)])
+        yield Path(scratch) / f"lib{target}.so"
+
+
+def _run(command: list[str]) -> None:
+    result = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", check=False
+    )
+    if result.returncode == 0:
+        return
+    log = cache_dir("plugin") / "build.log"
+    log.write_text(result.stdout)
+    if re.search(r"CMAKE_(CXX_COMPILER|MAKE_PROGRAM) (could be found|is not set|not set)", result.stdout):
+        raise BackendError("g++ or make was not found; run `sudo apt install build-essential`")
+    # CMake puts its reason on the lines after the word, and compilers on the same line.
+    fault = re.search(r"CMake Error.*(\n .*)*|.*\berror\b.*", result.stdout)
+    cause = " ".join(fault[0].split()) if fault else f"exit status {result.returncode}"
+    raise BackendError(f"the build failed ({cause}); its whole output is in {log}")
+
+
+def _copy(source: Path, target: Path) -> Path:
+    with atomic_path(target) as scratch:
+        shutil.copy(source, scratch)
+    return target
