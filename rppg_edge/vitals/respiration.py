@@ -22,7 +22,7 @@ _BACKGROUNDS = np.array(
     ]
 )
 # Of interval, height and baseline: changes this small come from giving a sharp beat only 20 samples.
-_SMALLEST_CHANGES = np.array([0.0015, 0.008, 0.008])
+_SMALLEST_CHANGES = np.array([0.0015, 0.015, 0.016])
 # Each row sums some of the three, over the sum that marks a rhythm.
 _TESTS = np.array([(0, 0, 1), (1, 0, 0), (1, 0, 1), (1, 1, 0), (1, 1, 1)]) / np.c_[[5.3, 7.5, 8.5, 10.5, 11.5]]
 _NOISE_MARGIN = 1.2
