@@ -1,6 +1,52 @@
 """Heart rate from a face, one frame at a time."""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from rppg_edge.errors import BackendError, InputError, ModelError, RppgError, SourceError
+from rppg_edge.readings import FaceSummary, Reading, Status
+
+if TYPE_CHECKING:
+    from rppg_edge.engines.select import open_engine
+    from rppg_edge.faces.face import Face
+    from rppg_edge.measurement import Measurement, measure
+    from rppg_edge.monitor import Monitor
+    from rppg_edge.sources import open_source
+
+__all__ = [
+    "BackendError",
+    "Face",
+    "FaceSummary",
+    "InputError",
+    "Measurement",
+    "ModelError",
+    "Monitor",
+    "Reading",
+    "RppgError",
+    "SourceError",
+    "Status",
+    "measure",
+    "open_engine",
+    "open_source",
+]
 
 # ONNX Runtime reads this once, on import.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+# Loaded on first use, so that `--help` is quick and pushing frames needs no video decoder.
+_MODULES = {
+    "Face": "faces.face",
+    "Measurement": "measurement",
+    "Monitor": "monitor",
+    "measure": "measurement",
+    "open_engine": "engines.select",
+    "open_source": "sources",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'rppg_edge' has no attribute {name!r}")
+        return getattr(import_module(f"rppg_edge.{_MODULES[name]}"), name)

@@ -1,0 +1,50 @@
+"""From frames at any times to samples on a model's even grid."""
+
+import math
+
+from rppg_edge.arrays import Floats
+
+# Over a longer gap a beat could be missing, so what follows is a new stream.
+LONGEST_GAP_S = 0.5
+_TOLERANCE_STEPS = 1e-3
+
+
+class Resampler:
+    """Interpolates linearly. Frames much faster than the grid are averaged first, which keeps their light."""
+
+    def __init__(self, rate_hz: float, origin_s: float | None = None) -> None:
+        """The grid passes through `origin_s`, by default the first frame's time."""
+        self._rate_hz = rate_hz
+        self._origin_s = origin_s
+        self._next = 0
+        self._last: tuple[float, Floats] | None = None
+        self._last_frame = 0.0
+        self._pending: list[tuple[float, Floats]] = []
+
+    def push(self, values: Floats, time_s: float) -> list[tuple[float, Floats]]:
+        """The samples that became known. Times must rise, and `values` must not change afterwards."""
+        if self._origin_s is None:
+            self._origin_s = time_s
+        position = (time_s - self._origin_s) * self._rate_hz
+        if self._last is None:
+            self._next = math.ceil(position - _TOLERANCE_STEPS)
+            self._last = position - 1, values
+        elif position - self._last_frame < 0.7:
+            self._pending.append((position, values))
+            return []
+        self._last_frame = position
+        if self._pending:
+            count = len(self._pending) + 1
+            position = sum((earlier for earlier, _ in self._pending), position) / count
+            values = sum((earlier for _, earlier in self._pending), values) / count
+            self._pending.clear()
+
+        start, before = self._last
+        self._last = position, values
+        samples = []
+        while self._next <= position + _TOLERANCE_STEPS:
+            share = (self._next - start) / (position - start)
+            sample = values if share > 1 - _TOLERANCE_STEPS else before + (values - before) * share
+            samples.append((self._origin_s + self._next / self._rate_hz, sample))
+            self._next += 1
+        return samples

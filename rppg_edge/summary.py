@@ -1,0 +1,87 @@
+"""One result per face for a whole source, from its readings, in memory that does not grow with time."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from rppg_edge.arrays import Floats
+from rppg_edge.readings import FaceSummary, Reading, Status
+
+# Given long enough, noise passes now and then. A good stretch is this many readings in a row that agree.
+_GOOD_RUN = 3
+_AGREEMENT_BPM = 8.0
+_SLOW_VITALS = ("respiration_bpm", "rmssd_ms", "sdnn_ms")
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.readings: list[Reading] = []
+        self._statuses: Counter[Status] = Counter()
+        self._run: list[tuple[float, float, float]] = []  # the latest rates, with confidence and weight
+        self._uncounted = 0
+        # By whole bpm: sums of weight, of weight x rate and of weight x confidence.
+        self._sums: defaultdict[int, Floats] = defaultdict(lambda: np.zeros(3))
+        self._slow: dict[str, Counter[float]] = {name: Counter() for name in _SLOW_VITALS}
+
+    def add(self, reading: Reading) -> None:
+        self._statuses[reading.status] += 1
+        rate_bpm = reading.heart_rate_bpm
+        if rate_bpm is None or (self._run and abs(rate_bpm - self._run[-1][0]) > _AGREEMENT_BPM):
+            self._run, self._uncounted = [], 0
+        if rate_bpm is None:
+            return
+        # The first windows are short, and see the same few seconds again and again.
+        weight = min(len(self._run) + 1, 6) ** 2 * reading.confidence
+        self._run = [*self._run[-5:], (rate_bpm, reading.confidence, weight)]
+        self._uncounted += 1
+        if len(self._run) >= _GOOD_RUN:
+            self._count_run()
+        for name, values in self._slow.items():
+            if (value := getattr(reading, name)) is not None:
+                values[value] += 1
+
+    def summarise(self, face_id: int) -> FaceSummary:
+        failures = self._statuses.copy()
+        for status in (Status.OK, Status.WARMING_UP, Status.NO_FACE):
+            del failures[status]
+        # A clip too short for a whole run counts if nothing in it failed.
+        if not self._sums and not failures and self._uncounted == self._statuses[Status.OK]:
+            self._count_run()
+        if not self._sums:
+            fallback = Status.NO_PULSE if self._statuses[Status.OK] else Status.WARMING_UP
+            return FaceSummary(
+                face_id, max(failures, key=failures.__getitem__, default=fallback), readings=tuple(self.readings)
+            )
+        # A mean around the median: of two plateaus it gives one, and not a rate between them that never was.
+        middle_bpm = _median({rate: sums[0] for rate, sums in self._sums.items()})
+        near = [sums for rate, sums in self._sums.items() if abs(rate - middle_bpm) <= _AGREEMENT_BPM]
+        weight, rate_sum, confidence_sum = np.sum(near, axis=0).tolist()
+        slow = [_median(dict(values)) if values else None for values in self._slow.values()]
+        rate_bpm, confidence = round(rate_sum / weight, 2), round(confidence_sum / weight, 3)
+        return FaceSummary(face_id, Status.OK, rate_bpm, confidence, slow[0], slow[1], slow[2], tuple(self.readings))
+
+    def _count_run(self) -> None:
+        for rate_bpm, confidence, weight in self._run[len(self._run) - self._uncounted :]:
+            self._sums[round(rate_bpm)] += (weight, weight * rate_bpm, weight * confidence)
+        self._uncounted = 0
+
+
+def _median(weights: dict[float, float]) -> float:
+    values = sorted(weights)
+    totals = np.cumsum([weights[value] for value in values])
+    return values[int(np.searchsorted(totals, totals[-1] / 2))]
+
+
+class Summaries:
+    def __init__(self, keep_readings: bool = True) -> None:
+        self._keep_readings = keep_readings
+        self._tallies: defaultdict[int, _Tally] = defaultdict(_Tally)
+
+    def add(self, reading: Reading) -> None:
+        tally = self._tallies[reading.face_id]
+        tally.add(reading)
+        if self._keep_readings:
+            tally.readings.append(reading)
+
+    def faces(self) -> list[FaceSummary]:
+        return [tally.summarise(face_id) for face_id, tally in sorted(self._tallies.items())]

@@ -1,0 +1,80 @@
+"""Rhythms in the head's motion and the background's light that could pass for a pulse."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rppg_edge.arrays import Floats
+from rppg_edge.readings import Status
+from rppg_edge.vitals.spectrum import Spectrum, tapered
+
+# In face sizes. A still head bobs with each beat by about a third of this, or less.
+_SWAY_AMPLITUDE = 0.004
+# From here on, what a sway does to the picture is no longer linear, and shows at twice its rate.
+_DOUBLING_AMPLITUDE = 0.015
+# The background's change over the skin's, at the same rate.
+_FLICKER_SHARE = 0.3
+_PROMINENCE = 12.0
+
+
+@dataclass(frozen=True)
+class Disturbances:
+    motion: Floats  # (4, N): x, y, size and roll, each as the face sizes by which it moves the face's edge
+    background: Floats  # (cells, N, 3) RGB levels away from the head
+    skin_rgb: Floats  # (N, 3)
+    rate_hz: float
+
+    def explain(self, rate_bpm: float) -> tuple[Status, float] | None:
+        """The cause and the exact rate of a disturbance that is at this rate and large enough to have made it."""
+        if (light_bpm := self._flicker_bpm(rate_bpm)) is not None:
+            return Status.UNSTABLE_LIGHT, light_bpm
+        motion = Spectrum(self.motion, self.rate_hz)
+        for order, amplitude in ((1, _SWAY_AMPLITUDE), (2, _DOUBLING_AMPLITUDE)):
+            if (sway_bpm := _tone_bpm(motion, rate_bpm / order, amplitude**2, order)) is not None:
+                return Status.TOO_MUCH_MOTION, sway_bpm * order
+        return None
+
+    def blame(self) -> Status | None:
+        """The likelier reason why no pulse could be read, if either is plainly there."""
+        lag = max(1, round(self.rate_hz / 5))
+        if np.abs(self.motion[:, lag:] - self.motion[:, :-lag]).max(0).mean() > 0.012:
+            return Status.TOO_MUCH_MOTION
+        light = np.median(self._light()[..., 1], axis=0)
+        return Status.UNSTABLE_LIGHT if np.abs(light[lag:] - light[:-lag]).mean() > 0.004 else None
+
+    def _light(self) -> Floats:
+        light: Floats = self.background / (self.background.mean(1, keepdims=True) + 4)
+        return light
+
+    def _flicker_bpm(self, rate_bpm: float) -> float | None:
+        total = self.background.mean(0)
+        light = Spectrum((total / (total.mean(0) + 4)).T, self.rate_hz)
+        skin = Spectrum((self.skin_rgb / (self.skin_rgb.mean(0) + 4)).T, self.rate_hz)
+        least_power = _FLICKER_SHARE**2 * skin.at(rate_bpm)
+        tone_bpm = _tone_bpm(light, rate_bpm, least_power, 1)
+        if tone_bpm is None:
+            return None
+        # A lamp moves most of the background together; an arm with the same pulse, or a screen, moves a part.
+        wave = np.exp(-2j * np.pi * tone_bpm / 60 / self.rate_hz * np.arange(len(total)))
+        cells = tapered(self._light().transpose(0, 2, 1)) @ wave
+        typical = np.median(cells.real, axis=0) ** 2 + np.median(cells.imag, axis=0) ** 2
+        return tone_bpm if typical.sum() > 0.5 * least_power else None
+
+
+def _tone_bpm(spectrum: Spectrum, rate_bpm: float, least_power: float, order: int) -> float | None:
+    reach_bpm = 0.55 * spectrum.resolution_bpm / order
+    for tone_bpm, power in spectrum.peaks(rate_bpm - reach_bpm, rate_bpm + reach_bpm):
+        # A side lobe of a stronger tone nearby is no tone.
+        near_bpm = 4 * spectrum.resolution_bpm
+        strongest = spectrum.between(max(tone_bpm - near_bpm, 0.6 * tone_bpm), tone_bpm + near_bpm).max()
+        if power > max(least_power, _PROMINENCE * spectrum.floor(tone_bpm), 0.03 * strongest):
+            return tone_bpm
+    return None
+
+
+def remove_tone(pulse: Floats, rate_hz: float, tone_bpm: float) -> Floats:
+    """The pulse less its best fit by a tone and that tone's second harmonic."""
+    phase_rad = np.outer(np.arange(len(pulse)), [1, 2]) * (2 * np.pi * tone_bpm / 60 / rate_hz)
+    waves = np.hstack([np.sin(phase_rad), np.cos(phase_rad)])
+    rest: Floats = pulse - waves @ np.linalg.lstsq(waves, pulse - pulse.mean(), rcond=None)[0]
+    return rest

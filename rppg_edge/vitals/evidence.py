@@ -1,0 +1,68 @@
+"""How far a window of a model's output supports its own rate."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from rppg_edge.arrays import Floats
+from rppg_edge.errors import ModelError
+from rppg_edge.vitals.spectrum import Spectrum, estimate_rate_bpm
+
+# Confidence estimates the chance that there is a pulse, and that the rate is this close to its mean over the window.
+TOLERANCE_BPM = 3.0
+
+# For models whose output has no meaningful size, and which can draw a clean wave from noise: the skin's own colour
+# has to show the rhythm. Fitted on POS by `rppg_training.recipes.calibration`.
+_UNCALIBRATED = {"bias": -6.0, "snr": 2.0, "rival": -1.0, "drift": -1.0, "skin": 2.5}
+
+
+def skin_weights(crop_px: int, crop_margin: float) -> Floats:
+    """Weights over a crop's flattened pixels that average the cheeks, nose and forehead."""
+    line = (np.arange(crop_px) + 0.5 - crop_px / 2) * (crop_margin / crop_px)
+    x, y = np.meshgrid(line, line)
+    inside = np.exp(-((x / 0.3) ** 4)) * (np.exp(-(((y - 0.08) / 0.11) ** 4)) + np.exp(-(((y + 0.36) / 0.09) ** 4)))
+    weights: Floats = (inside / inside.sum()).astype(np.float32).ravel()
+    return weights
+
+
+def gather_evidence(
+    pulse: Floats, spectrum: Spectrum, rate_bpm: float, skin_rgb: Floats, rate_hz: float
+) -> dict[str, float]:
+    """Named features of a window. Stored models weigh them by name, so a name's meaning never changes."""
+    power = spectrum.at(rate_bpm)
+    apart_bpm = spectrum.resolution_bpm
+    rivals = (
+        rival
+        for rival_bpm, rival in spectrum.peaks()
+        if abs(rival_bpm - rate_bpm) > 1 and abs(rival_bpm - 2 * rate_bpm) > apart_bpm
+    )
+    part = round(0.6 * len(pulse))
+    parts_bpm = (_nearest_rate_bpm(piece, rate_hz, rate_bpm) for piece in (pulse[:part], pulse[-part:]))
+    # Green over red: shading and white light cancel, and blood does not.
+    colour = Spectrum(np.log((skin_rgb[:, 1] + 1.0) / (skin_rgb[:, 0] + 1.0)), rate_hz)
+    strength = math.sqrt(power + spectrum.at(2 * rate_bpm))
+    return {
+        "bias": 1.0,
+        "strength": min(strength, 1.5),
+        "log_strength": math.log(min(strength, 1.5) + 0.02),
+        "snr": min(spectrum.snr_db(rate_bpm), 15) / 10,
+        "rival": math.sqrt(min(next(rivals, 0.0) / power, 2)),
+        "drift": math.log1p(max(abs(part_bpm - rate_bpm) for part_bpm in parts_bpm)),
+        "length": math.log(len(pulse) / rate_hz / 10),
+        "skin": math.log1p(min(colour.at(rate_bpm) / (colour.floor(rate_bpm) + 1e-11), 200)),
+    }
+
+
+def confidence(evidence: Mapping[str, float], calibration: Mapping[str, float]) -> float:
+    if unknown := calibration.keys() - evidence.keys():
+        raise ModelError(f"the model's calibration uses {', '.join(sorted(unknown))}; upgrade rppg-edge to run it")
+    logit = sum(weight * evidence[name] for name, weight in (calibration or _UNCALIBRATED).items())
+    return 0.5 + 0.5 * math.tanh(logit / 2)
+
+
+def _nearest_rate_bpm(pulse: Floats, rate_hz: float, rate_bpm: float) -> float:
+    found_bpm = estimate_rate_bpm(pulse, rate_hz)
+    if math.isnan(found_bpm):
+        return 0.0
+    return min(found_bpm, found_bpm / 2, key=lambda option: abs(option - rate_bpm))

@@ -1,0 +1,92 @@
+"""Rates from spectra."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from rppg_edge.arrays import Floats
+
+SLOWEST_BPM = 40.0
+FASTEST_BPM = 200.0
+# A little wider, so that a rate at either limit still makes a peak.
+_BAND_BPM = (38.0, 210.0)
+_HARMONIC_SHARE = 0.3
+
+
+@lru_cache(maxsize=32)
+def _window(count: int) -> tuple[Floats, Floats]:
+    """A sine taper that keeps a tone's amplitude, and the unit vectors of a level and a slope."""
+    middle = np.arange(count) + 0.5
+    taper = np.sin(np.pi * middle / count)
+    trends = np.stack([np.ones(count), middle - count / 2])
+    return taper * (2 / taper.sum()), trends / np.linalg.norm(trends, axis=1, keepdims=True)
+
+
+def tapered(signals: Floats) -> Floats:
+    """Signals along the last axis, less their trend and faded at both ends."""
+    taper, trends = _window(signals.shape[-1])
+    return (signals - signals @ trends.T @ trends) * taper
+
+
+class Spectrum:
+    """Squared amplitudes on a grid several times finer than the signal resolves, summed over any leading axis."""
+
+    def __init__(self, signals: Floats, rate_hz: float) -> None:
+        count = signals.shape[-1]
+        length = 1 << (3 * count).bit_length()
+        self.resolution_bpm = 60 * rate_hz / count
+        self._step_bpm = 60 * rate_hz / length
+        bins = np.fft.rfft(tapered(signals), length)
+        power = bins.real**2 + bins.imag**2
+        self.power: Floats = (power.sum(0) if power.ndim > 1 else power) + 1e-30
+        self.bpm = np.arange(len(self.power)) * self._step_bpm
+
+    def between(self, low_bpm: float, high_bpm: float) -> Floats:
+        return self.power[max(0, round(low_bpm / self._step_bpm)) : round(high_bpm / self._step_bpm) + 1]
+
+    def at(self, rate_bpm: float) -> float:
+        return float(self.power[min(round(rate_bpm / self._step_bpm), len(self.power) - 1)])
+
+    def floor(self, rate_bpm: float) -> float:
+        """The typical power around a rate, leaving out its own peak."""
+        near, far = 1.3 * self.resolution_bpm, 50
+        below = self.between(max(30, rate_bpm - far), max(30, rate_bpm - near))
+        around = np.sort(np.concatenate([below, self.between(rate_bpm + near, rate_bpm + far)]))
+        return float(around[len(around) // 2])
+
+    def peaks(self, low_bpm: float = _BAND_BPM[0], high_bpm: float = _BAND_BPM[1]) -> list[tuple[float, float]]:
+        """(rate, power) of each local maximum, strongest first, placed between the grid's points by a parabola."""
+        first = max(1, round(low_bpm / self._step_bpm))
+        power = self.power[first - 1 : round(high_bpm / self._step_bpm) + 2]
+        tops = np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
+        left, top, right = power[tops], power[tops + 1], power[tops + 2]
+        rates_bpm = (first + tops + 0.5 * (left - right) / (left - 2 * top + right)) * self._step_bpm
+        return sorted(zip(rates_bpm.tolist(), top.tolist(), strict=True), key=lambda peak: -peak[1])
+
+    def snr_db(self, rate_bpm: float) -> float:
+        """Power within 6 bpm of the rate and 12 of its double, against the rest of the band."""
+        band = (self.bpm >= _BAND_BPM[0]) & (self.bpm <= _BAND_BPM[1])
+        own = (np.abs(self.bpm - rate_bpm) <= 6) | (np.abs(self.bpm - 2 * rate_bpm) <= 12)
+        return float(10 * np.log10((self.power[band & own].sum() + 1e-30) / self.power[band & ~own].sum()))
+
+
+def fundamental(peaks: list[tuple[float, float]], resolution_bpm: float) -> tuple[float, float]:
+    """The strongest peak, unless it is the second or third harmonic of another strong one."""
+    top_bpm, top_power = peaks[0]
+    for rate_bpm, power in peaks[1:]:
+        if power < _HARMONIC_SHARE * top_power:
+            break
+        if any(abs(top_bpm / order - rate_bpm) < 1 + 0.25 * resolution_bpm for order in (2, 3)):
+            return rate_bpm, power
+    return peaks[0]
+
+
+def estimate_rate_bpm(pulse: Floats, rate_hz: float) -> float:
+    """The pulse's rate, with no judgement of whether there is a pulse. NaN for a flat signal."""
+    spectrum = Spectrum(pulse, rate_hz)
+    peaks = spectrum.peaks()
+    return fundamental(peaks, spectrum.resolution_bpm)[0] if peaks else float("nan")
+
+
+def snr_db(pulse: Floats, rate_hz: float, rate_bpm: float) -> float:
+    return Spectrum(pulse, rate_hz).snr_db(rate_bpm)

@@ -1,0 +1,57 @@
+"""From one window of a face to a heart rate, or to the reason why there is none. The same for every model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rppg_edge.arrays import Floats
+from rppg_edge.readings import Status
+from rppg_edge.vitals.disturbances import Disturbances, remove_tone
+from rppg_edge.vitals.evidence import confidence, gather_evidence
+from rppg_edge.vitals.spectrum import FASTEST_BPM, SLOWEST_BPM, Spectrum, fundamental
+
+SHORTEST_WINDOW_S = 4.2
+LONGEST_WINDOW_S = 10.0
+LEAST_CONFIDENCE = 0.8
+_MOST_TONES_REMOVED = 2
+_RECENT_S = 2.0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    heart_rate_bpm: float = 0.0
+    confidence: float = 0.0
+    pulse: Floats | None = None  # the window, less any disturbance
+
+
+def judge(pulse: Floats, disturbances: Disturbances, calibration: Mapping[str, float]) -> Verdict:
+    rate_hz = disturbances.rate_hz
+    status = Status.NO_PULSE
+    # The window's past must not speak for a pulse that has stopped, or for a picture that has frozen.
+    if pulse[-round(_RECENT_S * rate_hz) :].std() <= 0.25 * pulse.std():
+        return Verdict(status)
+
+    removed_bpm: list[float] = []
+    while len(removed_bpm) <= _MOST_TONES_REMOVED:
+        spectrum = Spectrum(pulse, rate_hz)
+        if not (peaks := spectrum.peaks()):
+            break
+        rate_bpm, _ = fundamental(peaks, spectrum.resolution_bpm)
+        # What is left beside a removed tone, or at its multiples, may be more of the same.
+        if any(_is_related(rate_bpm, tone_bpm, spectrum.resolution_bpm) for tone_bpm in removed_bpm):
+            break
+        if (cause := disturbances.explain(rate_bpm)) is None:
+            chance = confidence(gather_evidence(pulse, spectrum, rate_bpm, disturbances.skin_rgb, rate_hz), calibration)
+            if not SLOWEST_BPM - 1 <= rate_bpm <= FASTEST_BPM + 2:
+                break
+            if chance >= LEAST_CONFIDENCE:
+                return Verdict(Status.OK, rate_bpm, chance, pulse)
+            return Verdict(status, confidence=chance)
+        status, tone_bpm = cause
+        removed_bpm.append(tone_bpm)
+        pulse = remove_tone(pulse, rate_hz, tone_bpm)
+    return Verdict(status)
+
+
+def _is_related(rate_bpm: float, tone_bpm: float, resolution_bpm: float) -> bool:
+    return any(abs(rate_bpm - order * tone_bpm) < resolution_bpm for order in (1, 2, 3, 4))
