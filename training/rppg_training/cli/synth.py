@@ -1,0 +1,51 @@
+"""`rppg-edge synth`."""
+
+from pathlib import Path
+
+import click
+import torch
+from tqdm import tqdm
+
+from rppg_training.synthetic import Conditions
+from rppg_training.synthetic.portraits import SPLITS, load_portraits
+from rppg_training.synthetic.videos import CODECS, VideoOptions, write_videos
+
+_SHARE = click.FloatRange(0, 1)
+_RATE_BPM = click.FloatRange(30, 240)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--portraits", type=click.Path(path_type=Path), required=True, help="A folder of portrait pictures.")
+@click.option("--clips", type=click.IntRange(1, 100_000), required=True, help="How many videos to write.")
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), required=True, help="Their folder.")
+@click.option("--seconds", type=click.FloatRange(1, 600), default=20.0, help="The length of each.")
+@click.option("--size", type=click.IntRange(64, 1024), default=256, help="Frame side in pixels; the face takes half.")
+@click.option("--split", type=click.Choice(SPLITS), default="train", help="No recipe trains on the test portraits.")
+@click.option("--difficulty", type=_SHARE, default=0.3, help="From 0, still and well lit, to 1, as hard as training.")
+@click.option("--pulse-share", type=_SHARE, default=0.85, help="The share of clips that have a pulse.")
+@click.option("--rates", type=(_RATE_BPM, _RATE_BPM), default=(42, 190), help="The lowest and highest rate in bpm.")
+@click.option("--codec", type=click.Choice(["mixed", *CODECS]), default="mixed")
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0)
+def command(
+    portraits: Path,
+    clips: int,
+    output: Path,
+    seconds: float,
+    size: int,
+    split: str,
+    difficulty: float,
+    pulse_share: float,
+    rates: tuple[float, float],
+    codec: str,
+    seed: int,
+) -> None:
+    """Write synthetic face videos, each with a CSV of pulse, rate and face box, and a JSON of its conditions."""
+    if any(output.glob(f"clip-{seed}-*")):
+        raise click.UsageError(f"{output} already holds clips of seed {seed}; give another --seed or folder")
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    people = load_portraits(portraits, split, device, most=2 * clips, seed=seed)
+    output.mkdir(parents=True, exist_ok=True)
+    conditions = Conditions(difficulty, pulse_share, rate_bpm=(min(rates), max(rates)))
+    options = VideoOptions(seconds, size - size % 2, codec, conditions, seed)
+    written = list(tqdm(write_videos(people, output, clips, options), total=clips, unit="clip", disable=None))
+    click.echo(f"Wrote {len(written)} clips to {output}")

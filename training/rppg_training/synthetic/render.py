@@ -1,0 +1,169 @@
+"""Draws a scene. Every change is a few fixed maps times a few signals, so a clip costs three matrix products."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rppg_training.synthetic.dice import TIMELINE_HZ, Dice, sample_at
+from rppg_training.synthetic.portraits import CANVAS_FACES, Portraits, eyes, oval, square_grid
+from rppg_training.synthetic.scene import EXPRESSIONS, SHADINGS, Scene
+
+_DARKEST_RGB = (62.0, 41.0, 33.0)
+_LIGHTEST_RGB = (236.0, 196.0, 176.0)
+_BLOTCHES = 12
+
+
+class View:
+    """A square of pixels around the face, with the portraits blurred to suit so that sampling averages by area."""
+
+    def __init__(self, portraits: Portraits, side_px: int, side_faces: float) -> None:
+        self.side_px = side_px
+        self.side_faces = side_faces
+        self.skin_rgb = portraits.skin_rgb
+        self.canvases = portraits.canvases
+        fine_px = round(3 * CANVAS_FACES * side_px / side_faces)
+        if fine_px < 1.5 * self.canvases.shape[-1]:
+            fine = F.interpolate(self.canvases, fine_px, mode="bilinear", antialias=True)
+            self.canvases = F.avg_pool2d(fine, 3, 1, 1, count_include_pad=False)
+        self.grid = square_grid(side_px, side_faces, self.canvases.device).flatten(0, 1)
+
+
+def rigid_maps(at: Tensor) -> Tensor:
+    """How far a small x, y, zoom or roll moves each of (B, P, 2) points: (B, 4, P, 2)."""
+    x, y = at.unbind(-1)
+    one, zero = torch.ones_like(x), torch.zeros_like(x)
+    return torch.stack([torch.stack(pair, -1) for pair in ((one, zero), (zero, one), (x, y), (-y, x))], 1)
+
+
+class Shot:
+    """One batch of clips: a look for each portrait, and the maps through which the scene changes it.
+
+    `at` is (B, P, 2), where each pixel rests. `track` is (B, steps, 4), how the view itself moves.
+    """
+
+    def __init__(self, dice: Dice, view: View, scene: Scene, at: Tensor, track: Tensor, severity: float) -> None:
+        self._dice, self._view, self._scene, self._at = dice, view, scene, at
+        self.portrait = dice.index(len(view.canvases))
+        self._dress(severity)
+        waves = _waves(dice, at)
+        head = torch.maximum(oval(at, 0, -0.1, 0.68, 0.85, edge=0.06), 0.7 * oval(at, 0, 1.5, 1.2, 0.9))
+        self._prepare_motion(track, head, waves)
+        self._prepare_light(head, waves, severity)
+
+    def frames(self, times_s: Tensor, noise_levels: Tensor) -> Tensor:
+        """Float RGB, (B, T, H, W, 3), at times (B, T), with sensor noise of (B,) levels."""
+        dice, side_px = self._dice, self._view.side_px
+        clips, count = times_s.shape
+
+        def mix(base: Tensor, signals: Tensor, maps: Tensor) -> Tensor:
+            now = sample_at(signals, times_s * TIMELINE_HZ)
+            return torch.baddbmm(base.reshape(clips, 1, -1), now, maps.flatten(2)).unflatten(2, base.shape[1:])
+
+        seen = self._look(mix(self._at, self._shifts, self._shift_maps))
+        rgb = seen[:, :3].transpose(1, 2)  # (B, T, 3, P)
+        gain = mix(torch.ones_like(self._rest), self._gains, self._gain_maps)
+        blood = sample_at(self._scene.blood, times_s * TIMELINE_HZ)[..., None, None] * self._blood_rgb[:, None, :, None]
+        gain.addcmul_(blood, seen[:, 3, :, None], value=-1)
+        rgb = mix(torch.zeros_like(self._rest), self._offsets, self._offset_maps).addcmul_(rgb, gain)
+        rgb = rgb.addcmul(rgb * (255 - rgb), self._curve)
+
+        spread = noise_levels[:, None, None, None] * self._noise_map
+        rgb.addcmul_(dice.normal(count, 3, side_px**2), spread * self._colour_noise)
+        rgb.addcmul_(dice.normal(count, 1, side_px**2), spread * (1 - self._colour_noise**2).sqrt())
+        rgb = rgb.clamp_(0, 255).transpose(2, 3)
+        return rgb.reshape(clips, count, side_px, side_px, 3)
+
+    def _look(self, at: Tensor) -> Tensor:
+        return F.grid_sample(self._canvas, at * (2 / CANVAS_FACES), padding_mode="border", align_corners=False)
+
+    def _dress(self, severity: float) -> None:
+        dice = self._dice
+        canvas, own_rgb = self._view.canvases[self.portrait], self._view.skin_rgb[self.portrait]
+        canvas = torch.where(dice.chance(0.5, 1, 1, 1).bool(), canvas, canvas.flip(-1))
+        rgb, skin = canvas[:, :3], canvas[:, 3:]
+        at = square_grid(canvas.shape[-1], CANVAS_FACES, dice.device)
+
+        tone_rgb = torch.lerp(rgb.new_tensor(_DARKEST_RGB), rgb.new_tensor(_LIGHTEST_RGB), dice.uniform(0, 1, 1))
+        recolour = (tone_rgb / (own_rgb + 1)).clamp(0.3, 1.6) ** dice.uniform(-0.3, 2, 1).clamp(0, 1)
+        self.skin_rgb = (own_rgb * recolour).clamp(max=250)
+        rgb = rgb * torch.lerp(torch.ones_like(skin), recolour[..., None, None], (2 * skin).clamp(max=1))
+
+        self.exposure = dice.log_uniform(0.9 - 0.25 * severity, 1.15)
+        self.exposure *= dice.uniform(0.18, 0.55) ** dice.chance(0.15 * severity)
+        cast = dice.normal(1) * rgb.new_tensor([1.0, 0.0, -1.3]) + 0.4 * dice.normal(3)
+        gain = self.exposure[:, None] * (cast * (0.03 + 0.07 * severity)).exp()
+        # Portraits have more contrast and colour than webcams give.
+        haze = dice.uniform(-0.2, 0.3, 1).clamp(min=0)
+        rgb = torch.lerp(rgb, rgb.mean(1, keepdim=True), dice.uniform(-0.15, 0.45, 1, 1, 1))
+        rgb = torch.lerp(rgb, self.skin_rgb.mean(1)[:, None, None, None], haze[..., None, None]) * gain[..., None, None]
+        self._lid_rgb = self.skin_rgb * gain * 0.85
+
+        extent = torch.lerp(skin, oval(at, 0, 0, 0.44, 0.58), dice.chance(0.2, 1, 1, 1) * dice.uniform(0.5, 1, 1, 1, 1))
+        uneven = F.interpolate(dice.normal(1, 14, 14), canvas.shape[-1], mode="bilinear") * dice.uniform(
+            0, 0.6, 1, 1, 1
+        )
+        self._canvas = torch.cat([rgb.clamp(min=0), extent * uneven.exp()], 1)
+        self._rest = self._look(self._at[:, None])[:, :3, 0]  # (B, 3, P)
+
+        red_blue = torch.cat([dice.uniform(0.2, 0.65, 1), dice.uniform(0.4, 0.9, 1)], 1)
+        red_blue = red_blue + dice.normal(2) * dice.chance(0.2, 1) * 0.2
+        colour = torch.stack([red_blue[:, 0].clamp(-0.1, 0.8), torch.ones_like(haze[:, 0]), red_blue[:, 1]], 1)
+        # Melanin absorbs the light that would have reached the blood.
+        self._blood_rgb = colour * (self.skin_rgb[:, 1:2] / 160).clamp(0.2, 1).sqrt()
+
+    def _prepare_motion(self, track: Tensor, head: Tensor, waves: Tensor) -> None:
+        dice, scene, at = self._dice, self._scene, self._at
+        rigid = rigid_maps(at)
+        moves = torch.lerp(head, torch.ones_like(head), scene.camera_moves[:, None])
+        nose = oval(at, 0, 0.05, 0.3, 0.4, edge=0.3)
+        parts = [
+            oval(at, 0, 0.33, 0.24, 0.17, 0.3),
+            oval(at, 0.19, -0.2, 0.2, 0.12, 0.3),
+            *(waves[:, :2] * head[:, None]).unbind(1),
+        ]
+        directions = dice.normal(EXPRESSIONS - 2, 1, 2)
+        local = torch.cat([rigid[:, :2] * nose[:, None, :, None], torch.stack(parts, 1)[..., None] * directions], 1)
+        self._shifts = torch.cat([track, -scene.head, scene.expression], -1)
+        self._shift_maps = torch.cat([rigid, rigid * moves[:, None, :, None], local], 1)
+
+    def _prepare_light(self, head: Tensor, waves: Tensor, severity: float) -> None:
+        dice, scene, rest = self._dice, self._scene, self._rest
+        steps = scene.blood.shape[1]
+        everywhere = torch.ones_like(head)
+
+        def coloured(maps: Tensor, colours: Tensor) -> Tensor:
+            return maps[:, :, None] * colours[..., None]
+
+        tint = torch.lerp(1 + 0.05 * dice.normal(1, 3), dice.uniform(0, 1.3, 1, 3), dice.chance(0.5, 1, 1))
+        reach = torch.lerp(everywhere, head, dice.chance(0.25, 1) * dice.uniform(0, 1, 1))
+        lamp = coloured((reach * (1 + waves[:, 2] * dice.uniform(-0.3, 0.3, 1).clamp(min=0)))[:, None], tint)
+        slopes = dice.normal(SHADINGS, 2) @ self._at.transpose(1, 2) * 2
+        shade = (dice.normal(SHADINGS, 1) * 0.6 + slopes + waves[:, -SHADINGS:] * 0.7) * head[:, None]
+        shade_rgb = 1 + dice.normal(SHADINGS, 3) * dice.uniform(0, 0.15, 1, 1)
+        channels = coloured(everywhere[:, None], torch.eye(3, device=dice.device)[None])
+        self._gains = torch.cat([scene.flicker[..., None], scene.shading, scene.light_rgb], -1)
+        self._gain_maps = torch.cat([lamp, coloured(shade, shade_rgb), channels], 1)
+
+        # Highlights add the lamp's own colour, most where the skin is already bright.
+        level = rest.mean(1, keepdim=True)
+        shine = level * (level / self._lid_rgb.mean(1)[:, None, None].clamp(min=1)).clamp(max=1.5) * head[:, None]
+        glints = coloured(shine * waves[:, 3:6] * dice.uniform(0, 0.8, 1, 1), 1 + 0.05 * dice.normal(3, 3))
+        glare = lamp * level.mean(-1)[..., None, None] * dice.chance(0.25, 1, 1, 1) * dice.uniform(-0.3, 0.6, 1, 1, 1)
+        lids = ((self._lid_rgb[..., None] - rest) * eyes(self._at)[:, None])[:, None]
+        # Denoisers and codecs leave broad, slow patches of colour.
+        patches = coloured(waves + dice.normal(_BLOTCHES, 1) * 0.4, dice.normal(_BLOTCHES, 3))
+        patchiness = dice.log_uniform(0.003, 0.015 + 0.085 * severity, 1, 1)
+        blotches = dice.wander(steps, _BLOTCHES, 0.3, 12) * patchiness
+        signals = [scene.shading[..., :3], scene.flicker[..., None], scene.blink[..., None], blotches]
+        self._offsets = torch.cat(signals, -1)
+        self._offset_maps = torch.cat([glints, glare, lids, patches], 1)
+
+        self._curve = dice.uniform(-0.2, 0.45, 1, 1, 1) * dice.chance(0.6, 1, 1, 1) / 255
+        self._noise_map = ((rest / 128 + 0.1) ** dice.uniform(-0.2, 0.4, 1, 1) * dice.uniform(0.75, 1.3, 3, 1))[:, None]
+        self._colour_noise = dice.uniform(0.3, 1.3, 1, 1, 1).clamp(max=1)
+
+
+def _waves(dice: Dice, at: Tensor) -> Tensor:
+    """Smooth random maps, (B, _BLOTCHES, P)."""
+    radians = dice.normal(2 * _BLOTCHES, 2) * dice.log_uniform(2, 12, 2 * _BLOTCHES, 1) @ at.transpose(1, 2)
+    return (radians + dice.uniform(0, 6.283, 2 * _BLOTCHES, 1)).sin().unflatten(1, (2, -1)).sum(1)
