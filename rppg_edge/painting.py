@@ -116,12 +116,16 @@ def _darkening(light: Floats, skin: Floats) -> Floats:
     return (-PULSE_DEPTH * light * skin[..., None] * _ABSORPTION_BGR).astype(np.float32)
 
 
+@lru_cache(maxsize=8)
+def _noise_pool(size: int, noise_levels: float) -> Floats:
+    return np.random.default_rng(0).standard_normal(size + _NOISE_SHIFTS, np.float32) * np.float32(noise_levels)
+
+
 @lru_cache(maxsize=2)
-def _noise_pool(size: int, noise_levels: float) -> tuple[Floats, Pixels, Pixels]:
-    """Noise as floats, and rounded into what to add and what to subtract."""
-    noise = np.random.default_rng(0).standard_normal(size + _NOISE_SHIFTS, np.float32) * np.float32(noise_levels)
-    rounded = np.rint(noise)
-    return noise, rounded.clip(0, 255).astype(np.uint8), (-rounded).clip(0, 255).astype(np.uint8)
+def _rounded_pools(size: int, noise_levels: float) -> list[Pixels]:
+    """Whole levels to add, and to subtract. A large frame repeats the pool."""
+    rounded = np.rint(_noise_pool(_NOISE_SHIFTS, noise_levels))
+    return [np.resize((sign * rounded).clip(0, 255).astype(np.uint8), size + _NOISE_SHIFTS) for sign in (1, -1)]
 
 
 class _Sensor:
@@ -129,12 +133,13 @@ class _Sensor:
 
     def __init__(self, still: Pixels, noise_levels: float, seed: int) -> None:
         self._still = still
-        self._pools = _noise_pool(still.size, noise_levels)
+        self._noise_levels = noise_levels
+        self._pools = _rounded_pools(still.size, noise_levels)
         self._random = np.random.default_rng(seed)
 
     def still_frame(self) -> Pixels:
         start = self._random.integers(_NOISE_SHIFTS)
-        up, down = (pool[start : start + self._still.size].reshape(self._still.shape) for pool in self._pools[1:])
+        up, down = (pool[start : start + self._still.size].reshape(self._still.shape) for pool in self._pools)
         frame = np.empty_like(self._still, order="C")
         cv2.add(self._still, up, frame)
         cv2.subtract(frame, down, frame)
@@ -143,7 +148,8 @@ class _Sensor:
     def expose(self, frame: Pixels, layer: _Layer, pulse: float) -> None:
         if layer.light.size:
             start = self._random.integers(_NOISE_SHIFTS)
-            noise = self._pools[0][start : start + layer.light.size].reshape(layer.light.shape)
+            pool = _noise_pool(1 << layer.light.size.bit_length(), self._noise_levels)
+            noise = pool[start : start + layer.light.size].reshape(layer.light.shape)
             light = cv2.scaleAdd(layer.change_per_pulse, pulse, layer.light)
             cv2.add(light, noise, frame[layer.area], dtype=cv2.CV_8U)
 

@@ -1,0 +1,1 @@
+"""Times the real pipeline, stage by stage, on a drawn scene."""

@@ -1,0 +1,127 @@
+"""`rppg-edge bench`."""
+
+import json
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import click
+
+from rppg_edge.cli.options import OutputFile, engine_options
+from rppg_edge.errors import BackendError, InputError
+from rppg_edge.files import atomic_path
+
+if TYPE_CHECKING:
+    from rppg_training.networks.streaming import Network
+
+_SIZES = {"480p": "640x480", "720p": "1280x720", "1080p": "1920x1080", "4k": "3840x2160"}
+_INPUTS = ("h264", "bgr", "rgb", "bgra", "rgba", "nv12", "nv21", "i420", "yuyv", "gray")
+_PAPER_MODELS = ("up-phys", "tda-phys-tiny", "tda-phys-small", "tda-phys-base", "tda-phys-giant")
+
+
+def _size(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,5})x(\d{1,5})", _SIZES.get(text.lower(), text.lower()))
+    if not match:
+        raise click.BadParameter(f"give WIDTHxHEIGHT, or one of {', '.join(_SIZES)}")
+    return int(match[1]), int(match[2])
+
+
+@click.command(
+    epilog=f"--model also takes a checkpoint, or {', '.join(_PAPER_MODELS)}, which are timed on random weights "
+    "unless they ship with the package. Exporting these needs the export extra."
+)
+@engine_options
+@click.option("--precision", type=click.Choice(["fp32", "fp16"]), help="By default the model file's own, or fp32.")
+@click.option("--detector", default="cascade", show_default=True, help="cascade, yunet, insightface, or a file.")
+@click.option("--size", default="720p", show_default=True, callback=_size, help=f"WxH, {', '.join(_SIZES)}.")
+@click.option("--faces", type=click.IntRange(0, 256), default=1, show_default=True, help="How many are in view.")
+@click.option("--face-px", type=click.IntRange(1), help="A face's size. By default up to 0.4 of the shorter side.")
+@click.option(
+    "--input",
+    "input_format",
+    type=click.Choice(_INPUTS),
+    default="h264",
+    show_default=True,
+    help="A file to decode, or a camera's pixel format.",
+)
+@click.option("--seconds", type=click.IntRange(1, 3600), default=30, show_default=True, help="Of video to time.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
+@click.option("--plot", "plot_path", type=OutputFile(".svg"), help="Also draw the stages' times in this SVG file.")
+def command(
+    model: str,
+    backend: str,
+    precision: str | None,
+    detector: str,
+    size: tuple[int, int],
+    faces: int,
+    face_px: int | None,
+    input_format: str,
+    seconds: int,
+    as_json: bool,
+    plot_path: Path | None,
+) -> None:
+    """Time each stage on this machine, on drawn faces. Needs no file or camera."""
+    from rppg_edge.bench import table
+    from rppg_edge.bench.run import Settings, run_bench
+    from rppg_edge.bench.scene import Scene
+
+    try:
+        scene = Scene(*size, faces, face_px)
+    except InputError as error:
+        raise click.UsageError(str(error)) from error
+    with TemporaryDirectory() as folder:
+        runnable = _runnable(model, backend, precision, Path(folder))
+        click.echo(f"Warming up, then timing {seconds} s of video...", err=True)
+        report = run_bench(Settings(scene, runnable, backend, detector, input_format, seconds))
+    click.echo(json.dumps(report) if as_json else table.as_text(report))
+    if plot_path:
+        with atomic_path(plot_path) as scratch:
+            scratch.write_text(table.as_svg(report), encoding="utf-8")
+
+
+def _runnable(model: str, backend: str, precision: str | None, folder: Path) -> str:
+    """The model as `Monitor` takes it, exported into `folder` if there is no such file yet."""
+    from rppg_edge.engines.cuda import probe
+    from rppg_edge.engines.manifest import read_manifest
+    from rppg_edge.engines.select import CHECKPOINT_SUFFIXES, WEIGHTS_DIR, find_model
+
+    shipped = model in {path.stem for path in WEIGHTS_DIR.glob("*.onnx")}
+    untrained = model in _PAPER_MODELS and not shipped
+    if not untrained and Path(model).suffix.lower() not in CHECKPOINT_SUFFIXES:
+        if precision is None:
+            return model
+        if model == "pos" or find_model(model).suffix != ".onnx":
+            raise InputError(f"the precision of {model} is fixed; leave out --precision")
+        if read_manifest(find_model(model)).precision == precision:
+            return model
+        if not shipped:
+            raise InputError(f"{model} is not {precision}; give its checkpoint, or leave out --precision")
+
+    problems = {"onnx-cuda": probe.onnx_cuda_problem, "tensorrt": probe.tensorrt_problem}
+    if backend in problems:
+        probe.require(backend, problems[backend]())  # before the slow export
+    try:
+        from rppg_export import export_onnx
+        from rppg_training.checkpoints import load_checkpoint
+    except ModuleNotFoundError as error:
+        raise BackendError(
+            f'exporting {model} needs the package {error.name}; run `pip install ".[export]"` in the rppg-edge folder'
+        ) from error
+    click.echo(f"Exporting {model}{' with random weights' if untrained else ''}...", err=True)
+    path = folder / "model.onnx"
+    export_onnx(_untrained(model) if untrained else load_checkpoint(model), path, precision or "fp32")
+    return str(path)
+
+
+def _untrained(model: str) -> "Network":
+    import torch
+
+    from rppg_training.networks.tda_phys import TdaPhys, TdaPhysConfig
+    from rppg_training.networks.up_phys import UpPhys, UpPhysConfig
+
+    torch.manual_seed(0)
+    backbone = model.removeprefix("tda-phys-")
+    network = UpPhys(UpPhysConfig()) if model == "up-phys" else TdaPhys(TdaPhysConfig(backbone=backbone))
+    network.provenance = {"random_weights": True}
+    return network.eval()
