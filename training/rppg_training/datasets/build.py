@@ -8,8 +8,6 @@ from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from tqdm import tqdm
-
 from rppg_edge import files
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.errors import InputError
@@ -56,7 +54,7 @@ def fill_cache(
             pending[place] = (recording, spec, detector, crops_path)
         else:
             yield place, cached
-    yield from tqdm(run_each(_build_entry, pending, workers), "Cropping", len(pending), unit="video", disable=None)
+    yield from run_each(_build_entry, pending, workers, "Cropping")
 
 
 def why_unusable(cached: CachedRecording, need_labels: bool, min_seconds: float) -> str | None:
@@ -84,7 +82,8 @@ def reject(recording: Recording, cause: str, skip: bool) -> None:
 
 def _crops_path(root: Path, recording: Recording, spec: StreamSpec, detector: str) -> Path:
     """The folder names the job and the file its inputs, so that a changed input replaces its old entry."""
-    job = (recording.path.resolve(), float(spec.frame_rate_hz), spec.crop_px, float(spec.crop_margin), detector)
+    geometry = float(spec.frame_rate_hz), spec.crop_px, float(spec.crop_margin)
+    job = (str(recording.path.resolve()), geometry, detector, recording.use_boxes)
     sources = sorted(recording.path.iterdir()) if recording.path.is_dir() else [recording.path]
     stamps = [_stamp(path) for path in (*sources, *recording.label_files, Path(detector)) if path.is_file()]
     try:

@@ -9,12 +9,11 @@ import numpy as np
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.faces.crop import crop_face
 from rppg_edge.faces.tracker import FaceTracker
-from rppg_edge.resampling import Resampler
+from rppg_edge.resampling import LONGEST_GAP_S, Resampler
 from rppg_training.datasets.cache import CROP_TYPE, STEPS_PER_LEVEL, CachedRecording
 from rppg_training.datasets.labels import Labels
 from rppg_training.datasets.recording import Recording
 
-MAX_GAP_S = 0.5
 _HOLD_S = 3.0  # how long the last box stands in for a lost face
 
 
@@ -22,14 +21,12 @@ def crop_recording(recording: Recording, spec: StreamSpec, detector: str, crops_
     """Write the crops as they come, so memory holds one frame and 12 bytes for each earlier one."""
     labels = recording.read_labels()
     tracker = FaceTracker(detector, max_faces=1)
-    resampler = Resampler(spec.frame_rate_hz)
+    resampler = Resampler(spec.frame_rate_hz, origin_s=0.0)
     times_s, tracks = array("d"), array("i")
     face, track, count = None, -1, 0
     seen_s = cropped_s = previous_s = -np.inf
     with crops_path.open("wb") as file:
         for frame, time_s, boxes in recording.play(labels):
-            if time_s <= previous_s:
-                continue
             seen = next((found for found in tracker.update(frame, time_s, boxes) if found.visible), None)
             if seen:
                 track += face is None or seen.face_id != face.face_id or seen_s != previous_s
@@ -37,8 +34,8 @@ def crop_recording(recording: Recording, spec: StreamSpec, detector: str, crops_
             previous_s, count = time_s, count + 1
             if face is None or time_s - seen_s > _HOLD_S:
                 continue
-            if time_s - cropped_s > MAX_GAP_S:
-                resampler = Resampler(spec.frame_rate_hz)
+            if time_s - cropped_s > LONGEST_GAP_S:
+                resampler = Resampler(spec.frame_rate_hz, origin_s=0.0)
             cropped_s = time_s
             for sample_s, crop in resampler.push(crop_face(frame, face, spec.crop_px, spec.crop_margin), time_s):
                 steps = crop * np.float32(STEPS_PER_LEVEL)

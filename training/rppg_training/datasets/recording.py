@@ -34,6 +34,7 @@ class Recording:
     frame_reader: Callable[[Path], Iterator[tuple[Frame, float]]] = video_frames
     split: str | None = None  # "train", "test" or "unused" in the papers' split; None where there is none
     has_pulse: bool = True
+    use_boxes: bool = True  # those in the labels, instead of detection
     groups: Mapping[str, str] = field(default_factory=dict)
 
     def read_labels(self) -> Labels:
@@ -48,18 +49,23 @@ class Recording:
             raise UnusableRecordingError(f"cannot read {names} ({_cause(error)}); copy it again") from error
 
     def play(self, labels: Labels) -> Iterator[tuple[Frame, float, Floats | None]]:
-        """Each frame with its true time, and its labelled box as a list of one or none (None: detect the face)."""
-        times_s, count, time_s = labels.frame_times_s, 0, 0.0
+        """Frames at rising true times, each with its labelled box in a list of one or none (None: detect it)."""
+        times_s, count, played, time_s = labels.frame_times_s, 0, 0, -np.inf
         try:
             for frame, stamp_s in self.frame_reader(self.path):
-                if times_s is None or count < len(times_s):
-                    time_s = stamp_s if times_s is None else float(times_s[count])
-                    yield frame, time_s, _box_at(labels, time_s)
+                true_s = stamp_s if times_s is None else float(times_s[min(count, len(times_s) - 1)])
+                if true_s > time_s:
+                    time_s, played = true_s, played + 1
+                    yield frame, time_s, _box_at(labels, time_s) if self.use_boxes else None
                 count += 1
         except (RppgError, OSError) as error:
             raise UnusableRecordingError(_cause(error)) from error
         if times_s is not None and abs(count - len(times_s)) > max(_SPARE_FRAMES, count // 100):
             raise UnusableRecordingError(f"it has {count} frames but {len(times_s)} frame times; copy it again")
+        if count - played > max(_SPARE_FRAMES, count // 5):
+            raise UnusableRecordingError(
+                f"time stands still or runs backward in {count - played} of its {count} frames; correct its times"
+            )
         if not _FRAME_RATES_HZ[0] * time_s <= count - 1 <= _FRAME_RATES_HZ[1] * time_s:
             raise UnusableRecordingError(f"its {count} frames span {time_s:.4g} s; check the unit of its times")
         reference = labels.reference

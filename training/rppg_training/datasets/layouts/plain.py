@@ -99,7 +99,8 @@ def _read_labels(video: Path, table: Path | None, sidecar: Path | None) -> Label
         # A log of each frame's capture time beats the file's timestamps, unless it only rounds them.
         if rows == len(stamps_s):
             time_s = time_s - time_s[0]
-            rounded = np.abs(time_s - stamps_s).max() <= 0.051 and (np.diff(time_s) == 0).any()
+            drift_s = np.abs(time_s - stamps_s).max()
+            rounded = drift_s <= 0.0051 or (drift_s <= 0.051 and (np.diff(time_s) == 0).any())
             time_s, frame_times_s = (stamps_s, None) if rounded else (time_s, time_s)
     elif rows == 1 and columns.keys() == {"heart_rate_bpm"}:
         time_s, columns = stamps_s, {"heart_rate_bpm": np.repeat(columns["heart_rate_bpm"], len(stamps_s))}

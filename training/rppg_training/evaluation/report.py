@@ -1,0 +1,154 @@
+"""An evaluation's results, as JSON and as a table."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rppg_training.datasets.footage import natural_key
+from rppg_training.evaluation.published import PUBLISHED
+from rppg_training.evaluation.scores import Scores, VideoResult, mean, score
+
+FORMAT_VERSION = 1
+PROTOCOLS = {
+    "clips": "disjoint 30 s clips, as in Contrast-Phys and UP-Phys",
+    "whole-video": "one rate per video, as in rPPG-Toolbox",
+    "stream": "the Monitor's readings, one a second",
+}
+_MAX_GROUP_VALUES = 12
+_HEADINGS = ("reference", "measured", "MAE", "RMSE", "r", "SNR dB", "coverage")
+
+
+@dataclass(frozen=True)
+class Report:
+    model: str
+    backend: str
+    protocol: str
+    videos: Sequence[VideoResult]
+    skipped: Mapping[str, str]  # name: cause
+    beyond_test: Sequence[str] = ()  # datasets of which more than the test split was scored
+
+    @property
+    def overall(self) -> Scores:
+        return score(self.videos)
+
+    def grouped(self, keys: Sequence[str] = ()) -> dict[str, dict[str, list[VideoResult]]]:
+        """The videos by each key and value. Without `keys`: every key that has a few values, some of them shared."""
+        groups: dict[str, dict[str, list[VideoResult]]] = defaultdict(lambda: defaultdict(list))
+        for video in self.videos:
+            for key, value in {"dataset": video.dataset, "subject": video.subject, **video.groups}.items():
+                groups[key][value].append(video)
+        keys = keys or [
+            key
+            for key, values in groups.items()
+            if key != "subject" and 1 < len(values) <= _MAX_GROUP_VALUES and max(map(len, values.values())) > 1
+        ]
+        return {key: {value: groups[key][value] for value in sorted(groups[key], key=_value_order)} for key in keys}
+
+    def to_dict(self, group_by: Sequence[str] = ()) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "model": self.model,
+            "backend": self.backend,
+            "protocol": self.protocol,
+            "overall": asdict(self.overall),
+            "groups": {
+                key: {value: asdict(score(videos)) for value, videos in values.items()}
+                for key, values in self.grouped(group_by).items()
+            },
+            "published": {
+                dataset: {
+                    "ours": asdict(score(videos)),
+                    "papers": [asdict(result) for result in PUBLISHED[dataset]],
+                    "differences": self._differences(dataset),
+                }
+                for dataset, videos in self._known_datasets().items()
+            },
+            "videos": [_video_dict(video) for video in self.videos],
+            "skipped": dict(self.skipped),
+        }
+
+    def to_table(self, group_by: Sequence[str] = ()) -> str:
+        rows: list[Sequence[str]] = [(f"{self.model} on {self.backend}",)]
+        rows += [(f"Protocol {self.protocol}: {PROTOCOLS[self.protocol]}. Rates and errors are in bpm.",), ()]
+        rows.append(("video", *_HEADINGS))
+        for video in self.videos:
+            verdict = f"no pulse, {video.false_readings} false readings"
+            rows.append(_row(video.name, [video]) if video.has_pulse else (video.name, verdict))
+        for key, values in self.grouped(group_by).items():
+            rows += [(), (f"by {key}", *_HEADINGS)]
+            rows += [_row(f"{value} ({len(videos)})", videos) for value, videos in values.items()]
+        for dataset, videos in self._known_datasets().items():
+            rows += [(), (dataset, *_HEADINGS), _row("ours", videos)]
+            for paper in PUBLISHED[dataset]:
+                figures = (_cell(value, ".2f") for value in (paper.mae_bpm, paper.rmse_bpm, paper.r))
+                rows.append((f"{paper.method} in the {paper.paper} paper", "", "", *figures))
+            rows += [(f"Not like for like: {difference}.",) for difference in self._differences(dataset)]
+        rows += [(), ("", *_HEADINGS), _row(f"overall ({len(self.videos)})", self.videos)]
+        return _align(rows + [(line,) for line in self._footnotes()])
+
+    def _known_datasets(self) -> dict[str, list[VideoResult]]:
+        datasets = [dataset for dataset in PUBLISHED if any(video.dataset == dataset for video in self.videos)]
+        return {dataset: [video for video in self.videos if video.dataset == dataset] for dataset in datasets}
+
+    def _differences(self, dataset: str) -> list[str]:
+        conditions = {
+            "the papers' figures go with --protocol clips": self.protocol != "clips",
+            "ours includes videos outside the test split": dataset in self.beyond_test,
+            "ours leaves out skipped recordings": bool(self.skipped),
+        }
+        return [text for text, holds in conditions.items() if holds]
+
+    def _footnotes(self) -> list[str]:
+        overall, lines = self.overall, []
+        if overall.padded_mae_bpm is not None:
+            lines.append(f"With zero padding: MAE {overall.padded_mae_bpm:.2f}, RMSE {overall.padded_rmse_bpm:.2f}")
+        if overall.macc is not None:
+            lines.append(f"Waveforms: r {overall.waveform_r:.2f}, or {overall.macc:.2f} at the best shift and sign")
+        if overall.pulse_free_videos:
+            count = f"{overall.pulse_free_videos_with_rate} of {overall.pulse_free_videos}"
+            lines.append(f"Pulse-free videos that got a rate: {count}")
+        return lines + [f"Skipped {name}: {cause}" for name, cause in self.skipped.items()]
+
+
+def _value_order(value: str) -> tuple[float, list[str | int]]:
+    return float(value) if value.removeprefix("-").replace(".", "", 1).isdecimal() else 0.0, natural_key(value)
+
+
+def _mean_rates_bpm(videos: Sequence[VideoResult]) -> tuple[float | None, float | None]:
+    """Reference and measured, over the same windows."""
+    windows = [window for video in videos for window in video.windows]
+    windows = [window for window in windows if window.heart_rate_bpm is not None] or windows
+    return mean(window.reference_bpm for window in windows), mean(window.heart_rate_bpm for window in windows)
+
+
+def _video_dict(video: VideoResult) -> dict[str, Any]:
+    about = {name: getattr(video, name) for name in ("name", "dataset", "subject", "groups", "has_pulse")}
+    if not video.has_pulse:
+        return about | {"false_readings": video.false_readings}
+    rates = dict(zip(("reference_bpm", "heart_rate_bpm"), _mean_rates_bpm([video]), strict=True))
+    scores = {name: value for name, value in asdict(score([video])).items() if "videos" not in name}
+    return about | rates | scores | {"windows": [asdict(window) for window in video.windows]}
+
+
+def _row(title: str, videos: Sequence[VideoResult]) -> tuple[str, ...]:
+    scores = score(videos)
+    return (
+        title,
+        *(_cell(rate_bpm, ".1f") for rate_bpm in _mean_rates_bpm(videos)),
+        *(_cell(value, ".2f") for value in (scores.mae_bpm, scores.rmse_bpm, scores.r)),
+        _cell(scores.snr_db, ".1f"),
+        _cell(scores.coverage, ".0%"),
+    )
+
+
+def _cell(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _align(rows: Sequence[Sequence[str]]) -> str:
+    """A row of one cell is a line of text. Control characters in names cannot reach the terminal."""
+    rows = [["".join(each if each.isprintable() else "?" for each in cell) for cell in row] or [""] for row in rows]
+    width = max(len(row[0]) for row in rows if len(row) > 1)
+    lines = (row[0].ljust(width) + "".join(f" {cell:>9}" for cell in row[1:]) for row in rows)
+    return "\n".join(line.rstrip() for line in lines)

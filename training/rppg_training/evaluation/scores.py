@@ -1,0 +1,102 @@
+"""Results, from one window of one video up to a whole dataset."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rppg_edge.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Window:
+    """One comparison. `heart_rate_bpm` is None where the model gave no rate."""
+
+    start_s: float
+    stop_s: float
+    reference_bpm: float
+    heart_rate_bpm: float | None = None
+    snr_db: float | None = None
+    waveform_r: float | None = None
+    macc: float | None = None
+    padded_reference_bpm: float | None = None
+    padded_heart_rate_bpm: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """One window's waveforms, kept for the plots."""
+
+    window: Window
+    rate_hz: float
+    pulse: Floats
+    reference: Floats | None
+
+
+@dataclass(frozen=True)
+class VideoResult:
+    dataset: str
+    name: str
+    subject: str
+    groups: Mapping[str, str]
+    windows: Sequence[Window] = ()
+    has_pulse: bool = True
+    false_readings: int = 0  # readings with a rate, in a video that has no pulse
+    trace: Trace | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Errors are over the windows that got a rate, and `coverage` is their share. What is undefined is None."""
+
+    videos: int
+    windows: int
+    coverage: float | None
+    mae_bpm: float | None
+    rmse_bpm: float | None
+    mape_percent: float | None
+    r: float | None
+    snr_db: float | None
+    waveform_r: float | None
+    macc: float | None
+    padded_mae_bpm: float | None
+    padded_rmse_bpm: float | None
+    pulse_free_videos: int
+    pulse_free_videos_with_rate: int
+
+
+def score(videos: Sequence[VideoResult]) -> Scores:
+    windows = [window for video in videos for window in video.windows]
+    pairs = _pairs((window.heart_rate_bpm, window.reference_bpm) for window in windows)
+    padded = _pairs((window.padded_heart_rate_bpm, window.padded_reference_bpm) for window in windows)
+    errors_bpm, padded_errors_bpm = (np.abs(each[:, 0] - each[:, 1]) for each in (pairs, padded))
+    varied = len(pairs) > 2 and np.ptp(pairs, axis=0).min() > 1e-6
+    return Scores(
+        videos=sum(video.has_pulse for video in videos),
+        windows=len(windows),
+        coverage=len(pairs) / len(windows) if windows else None,
+        mae_bpm=mean(errors_bpm),
+        rmse_bpm=_root_mean_square(errors_bpm),
+        mape_percent=mean(100 * errors_bpm / pairs[:, 1]),
+        r=float(np.corrcoef(pairs.T)[0, 1]) if varied else None,
+        snr_db=mean(window.snr_db for window in windows),
+        waveform_r=mean(window.waveform_r for window in windows),
+        macc=mean(window.macc for window in windows),
+        padded_mae_bpm=mean(padded_errors_bpm),
+        padded_rmse_bpm=_root_mean_square(padded_errors_bpm),
+        pulse_free_videos=sum(not video.has_pulse for video in videos),
+        pulse_free_videos_with_rate=sum(video.false_readings > 0 for video in videos),
+    )
+
+
+def mean(values: Iterable[float | None] | Floats) -> float | None:
+    known = [float(value) for value in values if value is not None]
+    return sum(known) / len(known) if known else None
+
+
+def _pairs(pairs: Iterable[tuple[float | None, float | None]]) -> Floats:
+    return np.array([pair for pair in pairs if None not in pair], np.float64).reshape(-1, 2)
+
+
+def _root_mean_square(values: Floats) -> float | None:
+    return float(np.sqrt(np.mean(values**2))) if len(values) else None
