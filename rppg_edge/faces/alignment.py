@@ -38,6 +38,7 @@ _BLUR = np.array([0.25, 0.5, 0.25], np.float32)
 class Match:
     centre: complex
     axis: complex
+    gain: float  # of contrast, against the template
     residual: Floats  # what the template does not explain, scaled by the template's own contrast
     mismatch: float  # the residual's energy: 0 for a perfect match, 1 when as strong as the face itself
 
@@ -108,7 +109,7 @@ class Template:
         mismatch = float(residual.dot(residual))
         if fit[0] < 0.2 and self._energy > 4 * self._floor:  # something blank covers the face
             mismatch += 1.0
-        return Match(centre, axis, residual, mismatch)
+        return Match(centre, axis, gain, residual, mismatch)
 
     def search(self, patches: Patches, centre: complex, axis: complex) -> complex:
         """The most alike place within about one face size, for motion too fast for `align`."""

@@ -32,3 +32,7 @@ class Face:
     def separation(self, other: "Face") -> float:
         """The distance between centres, in units of the mean size: the squares touch at about 1."""
         return 2 * abs(self.centre - other.centre) / (self.size_px + other.size_px)
+
+    def is_inside(self, width: int, height: int) -> bool:
+        """Whether the centre is in a frame of this size."""
+        return 0 <= self.x_px <= width and 0 <= self.y_px <= height

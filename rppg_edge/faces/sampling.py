@@ -82,6 +82,12 @@ def colour_glimpse(frame: Frame, centre: complex, step: complex, width: int, hei
     return frame.to_rgb([_warp(plane, centre, step, width, height).astype(np.float32) for plane in frame.planes])
 
 
+def skin_colour(frame: Frame, centre: complex, axis: complex) -> tuple[float, float, float]:
+    """The mean red, green and blue of the middle of a face, lifted so that their ratios hold in the dark."""
+    red, green, blue = cv2.mean(colour_glimpse(frame, centre, axis / 24, 12, 12))[:3]
+    return max(red, 0) + 4, max(green, 0) + 4, max(blue, 0) + 4
+
+
 def _warp(plane: Plane, centre: complex, step: complex, width: int, height: int) -> Pixels:
     pixels, x_span, y_span = plane.pixels, plane.x_span_px, plane.y_span_px
     x, y = centre.real / x_span, centre.imag / y_span

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
 
-OVERLAP = 0.7  # the separation below which two squares cannot both be clear faces
+_CLEAR_SEPARATION = 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +19,11 @@ class Tile:
     height: int
     face_px: float  # the size of face that it looks for
     cost_ms: float  # nominal, so that schedules do not depend on the machine
+
+    @property
+    def worth(self) -> float:
+        """Its place in a scan. Large faces take few tiles to find, and upright ones are commonest."""
+        return self.face_px**2 * (0.3 if self.step.imag else 1.0)
 
 
 class Detector(ABC):
@@ -41,7 +46,7 @@ class Detector(ABC):
     def detect(self, frame: Frame) -> list[Face]:
         """Every face in a still picture, largest first."""
         faces: list[Face] = []
-        for tile in sorted(self.tiles(frame.width, frame.height), key=lambda tile: -tile.face_px):
+        for tile in sorted(self.tiles(frame.width, frame.height), key=lambda tile: -tile.worth):
             for guess in self.propose(frame, tile):
                 if is_clear(guess, faces) and (face := self.confirm(frame, guess)) and is_clear(face, faces):
                     faces.append(face)
@@ -52,7 +57,8 @@ class Detector(ABC):
 def is_clear(face: Face, others: list[Face]) -> bool:
     """Whether a square is neither one of the others nor part of one."""
     return all(
-        face.separation(other) > OVERLAP and abs(face.centre - other.centre) > 0.6 * max(face.size_px, other.size_px)
+        face.separation(other) > _CLEAR_SEPARATION
+        and abs(face.centre - other.centre) > 0.6 * max(face.size_px, other.size_px)
         for other in others
     )
 

@@ -1,4 +1,8 @@
-"""The Haar cascade in OpenCV's wheel, searched over turned copies of the frame."""
+"""The Haar cascades in OpenCV's wheel, searched over turned copies of the frame.
+
+One permissive cascade proposes. A count of its hits would then have to choose between false faces and missing
+dark-skinned ones, so a close look weighs several kinds of evidence instead.
+"""
 
 import cmath
 import math
@@ -10,42 +14,42 @@ import numpy as np
 from rppg_edge.arrays import Pixels
 from rppg_edge.errors import BackendError
 from rppg_edge.faces.detectors.base import Detector, Tile, smallest_face_px
+from rppg_edge.faces.detectors.symmetry import straighten
 from rppg_edge.faces.face import Face
-from rppg_edge.faces.sampling import glimpse
+from rppg_edge.faces.sampling import glimpse, skin_colour
 from rppg_edge.frames import Frame
 
-_FILE = "haarcascade_frontalface_alt2.xml"
-_WINDOW = 20
+_WINDOW = 24  # of the proposing cascade
 _TILE_COLUMNS = 32  # OpenCV scans up to 32 columns of windows without waking its thread pool
-_TILE_ROWS = 96
+_TILE_ROWS = 80
 _LEVEL_RATIO = 1.2
 _SCAN_ROLL_RAD = math.radians(22)
-_CONFIRM_ROLL_RAD = math.radians(12)
-_CLOSE_PX, _CLOSE_FACE_PX = 42, 27  # a close look, and the guessed face in it
-_NEW_VOTES, _KNOWN_VOTES = 14, 2
+_ROLLED_FROM = 2.0  # times the smallest face: below this the turned copies would triple a scan for little gain
+_LIFT_SHADOWS = np.round(255 * np.linspace(0, 1, 256) ** 0.55).astype(np.uint8)
+
+# Evidence for a face, which must sum to over 0. Rounded from a logistic fit of portraits against other pictures.
+_PRIOR = -4.2
+_KNOWN_BONUS = 3.0
+_PER_LOG_SIZE = 2.5  # there are far more small windows than large ones, and so more false ones
+_PER_LOG_DETAIL = 1.8
+_PER_WARMTH = 11.0
+_PER_ROOT_VOTE = 1.7
+_HOPELESS = -7.0  # the second cascade seldom makes up this much
 
 
 class CascadeDetector(Detector):
-    confirm_cost_ms = 0.3
+    confirm_cost_ms = 1.0
 
     def __init__(self) -> None:
-        path = Path(cv2.__file__).parent / "data" / _FILE
-        if not path.is_file():
-            raise BackendError(
-                f"OpenCV {cv2.__version__} has no face cascade; pip install 'opencv-python-headless<5' "
-                "or use the yunet detector"
-            )
-        # From memory, because OpenCV cannot open every path on Windows.
-        storage = cv2.FileStorage(path.read_text(encoding="latin-1"), cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-        self._cascade = cv2.CascadeClassifier()
-        self._cascade.read(storage.getFirstTopLevelNode())
+        self._proposer = _load("haarcascade_frontalface_default.xml")
+        self._witness = _load("haarcascade_frontalface_alt2.xml")
 
     def tiles(self, width: int, height: int) -> list[Tile]:
         smallest_px = smallest_face_px(width, height)
         tiles = []
         face_px = smallest_px
         while face_px <= 1.25 * min(width, height):
-            rolls = (0.0, -_SCAN_ROLL_RAD, _SCAN_ROLL_RAD) if face_px >= 1.7 * smallest_px else (0.0,)
+            rolls = (0.0, -_SCAN_ROLL_RAD, _SCAN_ROLL_RAD) if face_px >= _ROLLED_FROM * smallest_px else (0.0,)
             for roll_rad in rolls:
                 tiles += _level_tiles(width, height, face_px, roll_rad)
             face_px *= _LEVEL_RATIO
@@ -53,46 +57,88 @@ class CascadeDetector(Detector):
 
     def propose(self, frame: Frame, tile: Tile) -> list[Face]:
         picture = glimpse(frame, tile.centre, tile.step, tile.width, tile.height)
-        hits = self._hits(picture, tile.centre, tile.step, _WINDOW)
-        return [Face.at(centre, axis) for centre, axis in hits]
+        groups: list[list[Face]] = []
+        for hit in _hits(self._proposer, picture, tile.centre, tile.step, _WINDOW, _WINDOW):
+            group = next((group for group in groups if hit.separation(group[0]) < 0.3), None)
+            if group is None:
+                groups.append([hit])
+            else:
+                group.append(hit)
+        return [_mean(group) for group in groups]
 
     def confirm(self, frame: Frame, guess: Face, known: bool = False) -> Face | None:
-        hits = self._look(frame, guess.centre, guess.axis)
-        if len(hits) < 2:
+        step = guess.axis / 29
+        hits = _hits(self._proposer, glimpse(frame, guess.centre, step, 42, 42), guess.centre, step, _WINDOW, 39)
+        if known and not hits:
             return None
-        centre, axis = _mean(hits)
-        if not known:
-            turn = cmath.rect(1, _CONFIRM_ROLL_RAD)
-            hits = [hit for way in (1, turn, 1 / turn) for hit in self._look(frame, centre, axis * way)]
-            if len(hits) < _NEW_VOTES:
-                return None
-            centre, axis = _mean(hits)
-        return Face.at(centre, axis)
+        face, detail = straighten(frame, _mean(hits or [guess]))
+        evidence = (
+            _PRIOR
+            + _KNOWN_BONUS * known
+            + _PER_ROOT_VOTE * math.sqrt(len(hits))
+            + _PER_LOG_SIZE * math.log(min(max(face.size_px / min(frame.width, frame.height), 0.08), 0.5) / 0.5)
+            + _PER_LOG_DETAIL * math.log(min(detail, 0.25) / 0.25 + 0.02)
+            + _PER_WARMTH * (_warmth(frame, face) - 0.15)
+        )
+        if known and evidence > 0:
+            return face
+        if evidence < _HOPELESS:
+            return None
+        votes = self._votes(frame, face)
+        if evidence + _PER_ROOT_VOTE * math.sqrt(len(votes)) < 0:
+            return None
+        found = _mean([face] * (len(hits) + 1) + votes)
+        if not known and abs(found.centre - face.centre) + abs(found.axis - face.axis) > 0.06 * face.size_px:
+            face, _ = straighten(frame, found)  # the first look was off centre, and saw only some of the votes
+            found = _mean([face, *self._votes(frame, face)])
+        return found
 
-    def _look(self, frame: Frame, centre: complex, axis: complex) -> list[tuple[complex, complex]]:
-        step = axis / _CLOSE_FACE_PX
-        return self._hits(glimpse(frame, centre, step, _CLOSE_PX, _CLOSE_PX), centre, step, 36)
-
-    def _hits(self, picture: Pixels, centre: complex, step: complex, largest: int) -> list[tuple[complex, complex]]:
-        """The centre and axis of every window that passes."""
-        boxes = self._cascade.detectMultiScale(_stretch(picture), 1.1, 0, maxSize=(largest, largest))
-        middle = complex(picture.shape[1], picture.shape[0]) / 2
-        return [
-            (centre + step * (complex(x + side / 2, y + side / 2) - middle), step * side)
-            for x, y, side, _ in np.asarray(boxes).tolist()
-        ]
+    def _votes(self, frame: Frame, face: Face) -> list[Face]:
+        # At twice the window's size OpenCV tries every position instead of every other.
+        step = face.axis / 54
+        return _hits(self._witness, glimpse(frame, face.centre, step, 72, 72), face.centre, step, 42, 68)
 
 
-def _stretch(picture: Pixels) -> Pixels:
-    """Raise the contrast: OpenCV skips windows that deviate by under 10 levels, as dark faces do."""
+def _load(name: str) -> "cv2.CascadeClassifier":
+    path = Path(cv2.__file__).parent / "data" / name
+    if not path.is_file():
+        raise BackendError(
+            f"OpenCV {cv2.__version__} came without its face cascades; pip install 'opencv-python-headless<5' "
+            "or use the yunet detector"
+        )
+    # From memory, because OpenCV cannot open every path on Windows.
+    storage = cv2.FileStorage(path.read_text(encoding="latin-1"), cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+    cascade = cv2.CascadeClassifier()
+    cascade.read(storage.getFirstTopLevelNode())
+    return cascade
+
+
+def _hits(
+    cascade: "cv2.CascadeClassifier", picture: Pixels, centre: complex, step: complex, smallest: int, largest: int
+) -> list[Face]:
+    """Every window of a glimpse that passes."""
+    # OpenCV skips windows that deviate by under 10 levels, as dark faces do.
     darkest, brightest, _, _ = cv2.minMaxLoc(picture)
     gain = 255 / max(brightest - darkest, 32)
-    return np.asarray(cv2.convertScaleAbs(picture, alpha=gain, beta=-darkest * gain))
+    lifted = cv2.LUT(cv2.convertScaleAbs(picture, alpha=gain, beta=-darkest * gain), _LIFT_SHADOWS)
+    boxes = cascade.detectMultiScale(lifted, 1.1, 0, minSize=(smallest, smallest), maxSize=(largest, largest))
+    middle = complex(picture.shape[1], picture.shape[0]) / 2
+    return [
+        Face.at(centre + step * (complex(x + side / 2, y + side / 2) - middle), step * side)
+        for x, y, side, _ in np.asarray(boxes).tolist()
+    ]
 
 
-def _mean(hits: list[tuple[complex, complex]]) -> tuple[complex, complex]:
-    centres, axes = zip(*hits, strict=True)
-    return sum(centres) / len(hits), cmath.rect(sum(map(abs, axes)) / len(hits), cmath.phase(sum(axes)))
+def _warmth(frame: Frame, face: Face) -> float:
+    """How much red leads the other colours, as it does in skin of every tone. Middling in a grey picture."""
+    red, green, blue = skin_colour(frame, face.centre, face.axis)
+    if max(red, green, blue) - min(red, green, blue) < 0.5:
+        return 0.08
+    return min(max(math.log(red / max(green, blue)), -0.05), 0.15)
+
+
+def _mean(hits: list[Face]) -> Face:
+    return Face.at(sum(hit.centre for hit in hits) / len(hits), sum(hit.axis for hit in hits) / len(hits))
 
 
 def _level_tiles(width: int, height: int, face_px: float, roll_rad: float) -> list[Tile]:
@@ -116,5 +162,5 @@ def _level_tiles(width: int, height: int, face_px: float, roll_rad: float) -> li
             length = (bottom - top) / rows
             centre = complex(width, height) / 2 + step * complex(u, top + (row + 0.5) * length)
             size = math.ceil(pitch) + _WINDOW - 1, math.ceil(length) + _WINDOW - 1
-            tiles.append(Tile(centre, step, *size, face_px, 0.05 + 1.1e-4 * pitch * length))
+            tiles.append(Tile(centre, step, *size, face_px, 0.04 + 1e-4 * pitch * length))
     return tiles
