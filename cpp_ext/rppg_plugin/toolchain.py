@@ -54,7 +54,9 @@ def choose_archs(nvcc: str, wanted: Sequence[str]) -> list[int]:
 def find_tensorrt_headers(root: Path | None) -> Path:
     """The folder with NvInferRuntime.h: under `root`, or else where apt and NVIDIA's containers put it."""
     roots = [root] if root else [Path("/usr"), Path("/usr/local/tensorrt"), Path("/usr/local")]
-    for folder in (base / part for base in roots for part in ("include", f"include/{platform.machine()}-linux-gnu", "")):
+    for folder in (
+        base / part for base in roots for part in ("include", f"include/{platform.machine()}-linux-gnu", "")
+    ):
         if (folder / "NvInferRuntime.h").is_file() and (folder / "NvInferVersion.h").is_file():
             _check_version(folder)
             return folder.resolve()

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rppg_edge.errors import ModelError
 
-CHANNEL_MULTIPLE = 8
+_CHANNEL_COUNTS = range(8, 8193, 8)
 _TILE_OUT = 128
 _TILE_IN = 64
 
@@ -14,9 +14,9 @@ def pack_weights(weight: ArrayLike) -> NDArray[np.float16]:
     """Turn a folded (out, in, 3, 3, 3) kernel into FP16 tiles (n, 128, 64) that are copied to shared memory as is."""
     with np.errstate(over="ignore"):
         taps = np.asarray(weight).astype(np.float16)
-    if taps.shape[2:] != (3, 3, 3) or any(size == 0 or size % CHANNEL_MULTIPLE for size in taps.shape[:2]):
+    if taps.shape[2:] != (3, 3, 3) or any(size not in _CHANNEL_COUNTS for size in taps.shape[:2]):
         raise ModelError(
-            f"the plugin takes a 3x3x3 kernel whose channel counts are multiples of {CHANNEL_MULTIPLE}, "
+            "the plugin takes a 3x3x3 kernel whose channel counts are multiples of 8, up to 8192, "
             f"not one of shape {taps.shape}; use --cdc fold"
         )
     if not np.isfinite(taps).all():

@@ -90,7 +90,7 @@ def test_results_repeat_bit_for_bit(kernel, name, batch, portable):
 
 @pytest.fixture(scope="module")
 def exerciser(gpu_library, compile_program):
-    return compile_program("exercise_kernel", gpu_library)
+    return compile_program("exercise_kernel", gpu_library, "-Xlinker", f"-rpath={gpu_library.parent}")
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "initcheck", "synccheck", "racecheck"])

@@ -55,13 +55,15 @@ IPluginCreatorV3One& load_creator(const char* path) {
   REQUIRE(library);
   reinterpret_cast<void (*)(ILoggerFinder*)>(dlsym(library, "setLoggerFinder"))(&logger);
   int32_t count = 0;
-  auto* creators = reinterpret_cast<IPluginCreatorInterface* const* (*)(int32_t&)>(dlsym(library, "getCreators"))(count);
+  auto* creators =
+      reinterpret_cast<IPluginCreatorInterface* const* (*)(int32_t&)>(dlsym(library, "getCreators"))(count);
   REQUIRE(count == 1);
   return *static_cast<IPluginCreatorV3One*>(creators[0]);
 }
 
 // Returns the workspace's size.
-size_t negotiate(IPluginV3OneBuild& build, const std::vector<PluginTensorDesc>& inputs, const PluginTensorDesc& output) {
+size_t negotiate(IPluginV3OneBuild& build, const std::vector<PluginTensorDesc>& inputs,
+                 const PluginTensorDesc& output) {
   const int32_t count = inputs.size();
   REQUIRE(build.getNbOutputs() == 1);
   Extent extents[4][3];

@@ -16,7 +16,7 @@ constexpr int kSlabThreads = kGroupThreads - kWarp;
 
 struct Shared {
   Ring<8, kTapBytes> taps;  // first, since wgmma needs it aligned to 1024 bytes
-  Ring<2, slab_rows(kMaxGroups * kGroupTokens, kMaxColumns) * kRowBytes> slabs;
+  Ring<2, slab_rows(kMaxGroups* kGroupTokens, kMaxColumns) * kRowBytes> slabs;
   alignas(kRowBytes) uint32_t zero_row[kRowBytes / sizeof(uint32_t)];
 };
 
@@ -59,7 +59,7 @@ __device__ void skip_slab(Shared& shared, uint32_t first_tap) {
 template <typename Locate>
 __device__ void add_slab(float (&sums)[16][4], Shared& shared, uint32_t first_tap, Locate token_row) {
   uint32_t tokens[4][4];
-#pragma unroll 1
+#pragma unroll 3
   for (int tap = 0; tap < kSlabTaps; ++tap) {
     const uint32_t row = token_row(tap), weights = shared.taps.wait_to_read(first_tap + tap);
 #pragma unroll

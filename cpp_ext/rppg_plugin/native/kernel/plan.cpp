@@ -12,13 +12,14 @@ struct Tiling {
   int tap_cycles;  // a block's time for one tap of one slab
 };
 
-// Smaller tiles fill more multiprocessors, but cost more per token, as each reads all its weights.
+// The figures were fitted on an H100. Smaller tiles fill more multiprocessors, but cost more per token, as each reads
+// all its weights.
 constexpr Tiling kTilings[] = {
-    {true, 192, 800}, {true, 128, 560}, {true, 64, 340}, {false, 256, 2400}, {false, 128, 1400},
+    {true, 192, 780}, {true, 128, 580}, {true, 64, 440}, {false, 256, 2100}, {false, 128, 1250},
 };
-constexpr double kTaskCycles = 3000;   // to fill the pipeline and write the tile
-constexpr double kSplitCycles = 3000;  // to start the kernel that sums the splits
-constexpr double kWorkspaceBytesPerCycle = 10;  // written and read back, on each multiprocessor
+constexpr double kTaskCycles = 3000;            // to fill the pipeline and write the tile
+constexpr double kSplitCycles = 3000;           // to start the kernel that sums the splits
+constexpr double kWorkspaceBytesPerCycle = 24;  // written and read back, on each multiprocessor
 
 size_t partial_bytes(const Job& job) { return job.splits * job.output_pieces() * kPieceChannels * sizeof(float); }
 

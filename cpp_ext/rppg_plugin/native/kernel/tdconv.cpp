@@ -35,8 +35,8 @@ const char* check_buffers(const RppgTdconvBuffers* buffers) {
   if (!buffers || !buffers->tokens || !buffers->weights || !buffers->bias || !buffers->output) {
     return "tokens, weights, bias and output must not be null";
   }
-  for (const void* pointer : std::initializer_list<const void*>{buffers->tokens, buffers->weights, buffers->bias,
-                                                                buffers->residual, buffers->output, buffers->workspace}) {
+  for (const void* pointer : std::initializer_list<const void*>{
+           buffers->tokens, buffers->weights, buffers->bias, buffers->residual, buffers->output, buffers->workspace}) {
     if (reinterpret_cast<uintptr_t>(pointer) % kPieceBytes) return "every buffer must be aligned to 16 bytes";
   }
   if (buffers->output == buffers->tokens || buffers->output == buffers->residual) {

@@ -46,8 +46,8 @@ RPPG_EXPORT size_t rppg_tdconv_weight_count(const RppgTdconvShape* shape);
 RPPG_EXPORT size_t rppg_tdconv_workspace_bytes(void);
 
 /* Queues the work on the current device. Never allocates or waits, so a CUDA graph can capture it. */
-RPPG_EXPORT const char* rppg_tdconv(const RppgTdconvShape* shape, const RppgTdconvBuffers* buffers,
-                                    RppgTdconvPath path, cudaStream_t stream);
+RPPG_EXPORT const char* rppg_tdconv(const RppgTdconvShape* shape, const RppgTdconvBuffers* buffers, RppgTdconvPath path,
+                                    cudaStream_t stream);
 
 #ifdef __cplusplus
 }

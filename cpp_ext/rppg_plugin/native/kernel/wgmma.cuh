@@ -8,7 +8,7 @@ namespace rppg::wgmma {
 // Describes 128-byte rows in shared memory, swizzled as in `swizzle`, starting at the 16 channels of `step`.
 __device__ inline uint64_t describe(uint32_t address, int step) {
   constexpr uint64_t kSwizzle128 = 1ull << 62, kEightRowStride = (1024ull >> 4) << 32, kUnusedStride = 1 << 16;
-  return kSwizzle128 | kEightRowStride | kUnusedStride | ((address & 0x3ffff) >> 4) + 2 * step;
+  return kSwizzle128 | kEightRowStride | kUnusedStride | (((address & 0x3ffff) >> 4) + 2 * step);
 }
 
 // Must come between writing a register and a product that reads it.
