@@ -48,9 +48,11 @@ class Record:
         )
         intervals_ms = 1000 * intervals_ms
         intervals_ms[np.abs(intervals_ms / np.median(intervals_ms) - 1) > 0.2] = np.nan  # normal beats only
-        hrv = [np.sqrt(np.nanmean(np.diff(intervals_ms) ** 2)), np.nanstd(intervals_ms)]
+        hrv = [np.nan] * 2
+        if self.regular:
+            hrv = [np.sqrt(np.nanmean(np.diff(intervals_ms) ** 2)), np.nanstd(intervals_ms)]
         rate_bpm = self.heart_rate_bpm[end_s - SHORT_S : end_s].mean()
-        return [rate_bpm, *(hrv if self.regular else [np.nan] * 2), 60 / breath_lengths_s.mean()]
+        return [rate_bpm, *hrv, 60 / breath_lengths_s.mean()]
 
 
 def r_peaks_s(ecg, rate_bpm):

@@ -15,6 +15,7 @@ _SLOPE = np.gradient(np.eye(len(_PHASES)), _PHASES, axis=1)
 MIN_NORMAL_SHARE = 0.85  # below this the rhythm is irregular
 _MIN_BEATS = 3
 _MAX_INTERVAL_CHANGE = 0.2
+_HARMLESS_MISFIT = 0.01  # of a beat's power
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class BeatFit:
     delays_s: Floats
     heights: Floats  # 1 is the mean beat's
     levels: Floats  # the baseline under the beat, in the mean beat's standard deviations
+    well_shaped: NDArray[np.bool_]  # fits about as well as the typical beat
     height_noise: float  # the standard deviation that the misfit, were it white noise, would give a height or level
     delay_s_per_height: float  # noise that changes a height by 1 changes a delay by this
 
@@ -65,11 +67,13 @@ def fit_beats(pulse: Floats, rate_hz: float, beat_times_s: Floats) -> BeatFit | 
     delays_s = beats @ ((shared * shape - shape_power * slope) / determinant)
     misfits = np.square(beats @ _WITHOUT_TREND - heights[:, None] * shape + delays_s[:, None] * slope).sum(axis=1)
     freedom = max(min(len(_PHASES), np.ptp(_PHASES) * period_s * rate_hz) - 4, 2)
+    typical_misfit = np.sort(misfits)[len(beats) // 2]
     return BeatFit(
         delays_s=delays_s,
         heights=heights,
         levels=beats.sum(axis=1) / np.sqrt(len(_PHASES) * shape_power),
-        height_noise=float(np.sqrt(np.sort(misfits)[len(beats) // 2] / freedom * slope_power / determinant)),
+        well_shaped=misfits < 3 * typical_misfit + _HARMLESS_MISFIT * shape_power,
+        height_noise=float(np.sqrt(typical_misfit / freedom * slope_power / determinant)),
         delay_s_per_height=float(np.sqrt(shape_power / slope_power)),
     )
 

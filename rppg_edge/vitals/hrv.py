@@ -8,9 +8,9 @@ from rppg_edge.arrays import Floats
 from rppg_edge.vitals.beats import MIN_NORMAL_SHARE, fit_beats, normal_beats
 
 MIN_SECONDS = 30
-_MIN_BEATS = 30
+_MIN_BEATS, _MIN_CLEAN_BEATS = 30, 20
 # Limits on the RMSSD that noise alone would give: the first always passes, the second only beside a far larger RMSSD.
-_HARMLESS_NOISE_S = 0.014
+_HARMLESS_NOISE_S = 0.015
 _MAX_NOISE_S = 0.030
 _MAX_NOISE_SHARE = 0.45
 
@@ -28,10 +28,15 @@ def estimate_hrv(pulse: Floats, rate_hz: float, beat_times_s: Floats) -> Hrv | N
     if fit is None:
         return None
     normal = normal_beats(beat_times_s, fit)
+    # A burst of movement spoils the beats' shape and is left out. Odd timing among good shapes is the heart's own.
+    undisturbed = np.convolve(~fit.well_shaped, np.ones(3), "same") == 0
+    if normal[undisturbed].sum() < MIN_NORMAL_SHARE * undisturbed.sum():
+        return None
+    normal &= fit.well_shaped
     intervals_s = np.diff(np.where(normal, beat_times_s, np.nan))
     # Noise moves a beat's height as much as its time. Fourth differences leave out the slow swell of breathing.
     roughness = np.diff(np.where(normal, fit.heights, np.nan), 4)
-    if normal.mean() < MIN_NORMAL_SHARE or np.isnan(roughness).mean() > 0.5:
+    if np.isfinite(roughness).sum() < max(_MIN_CLEAN_BEATS, len(roughness) / 3):
         return None
     jitter_s = _rms(roughness) / 70**0.5 * fit.delay_s_per_height
     rmssd_s, noise_s = _rms(np.diff(intervals_s)), 6**0.5 * jitter_s

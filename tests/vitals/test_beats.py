@@ -65,6 +65,13 @@ def test_an_early_beat_does_not_swell_hrv_and_many_withhold_it():
     assert vitals_of(pulse_of(beats_s), 72) == (None, None)
 
 
+def test_a_burst_of_movement_is_left_out_of_hrv():
+    pulse = pulse_of(beats_of(72, 15, 0.03), noise=0.01)
+    plain, _ = vitals_of(pulse, 72)
+    pulse[600:900] += np.convolve(np.random.default_rng(1).standard_normal(300), np.hanning(7) / 4, "same")
+    assert vitals_of(pulse, 72)[0].rmssd_ms == pytest.approx(plain.rmssd_ms, abs=3)
+
+
 @pytest.mark.parametrize("noise", [0, 0.02, 0.05, 0.1, 0.3])
 def test_a_metronome_gives_neither_large_hrv_nor_a_breathing_rate(noise):
     for seed, rate_bpm in enumerate(np.linspace(47, 141, 20)):
