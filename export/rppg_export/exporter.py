@@ -38,9 +38,13 @@ class ExportReport:
         beside = f" and {manifest.weights_file}" if manifest.weights_file else ""
         return (
             f"Wrote {self.path}{beside}: {manifest.model}, {manifest.precision}, "
-            f"delay {manifest.spec.delay_frames / manifest.spec.frame_rate_hz:.2f} s.\n"
+            f"delay {manifest.spec.delay_frames / manifest.spec.frame_rate_hz:.2f} s.\n{self.describe_error()}"
+        )
+
+    def describe_error(self) -> str:
+        return (
             f"Error against PyTorch over {self.checked_frames} frames: {self.error:.1e} of the pulse's size "
-            f"(limit {TOLERANCES[manifest.precision]:.0e})."
+            f"(limit {TOLERANCES[self.manifest.precision]:.0e})."
         )
 
 

@@ -39,8 +39,12 @@ def _make_constant_reshape(graph: ir.Graph, node: ir.Node, name: str) -> None:
     assert source is not None
     if shape is None or sum(not isinstance(size, int) for size in shape) > 1:
         return
-    while (producer := source.producer()) is not None and producer.op_type in _RESHAPES and producer.inputs[0]:
-        source = producer.inputs[0]
+    while (producer := source.producer()) is not None and producer.op_type in _RESHAPES:
+        earlier = producer.inputs[0]
+        assert earlier is not None
+        if earlier.shape == shape:  # there and back is the border of two layers, which backends' rewrites look for
+            break
+        source = earlier
     sizes = np.array([size if isinstance(size, int) else -1 for size in shape], np.int64)
     node.op_type = "Reshape"
     node.attributes.clear()

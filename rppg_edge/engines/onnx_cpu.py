@@ -12,7 +12,7 @@ from rppg_edge.engines.manifest import BATCH_AXIS, SMALL_MODEL_MACS, read_manife
 from rppg_edge.engines.rows import SeparateRowsEngine, Stream
 from rppg_edge.errors import ModelError
 
-_DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(bool)": np.bool_}
+DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(bool)": np.bool_}
 
 
 def usable_threads() -> int:
@@ -38,7 +38,7 @@ def open_session(path: Path, threads: int, rows: int = 1) -> onnxruntime.Inferen
 
 
 def zero_inputs(session: onnxruntime.InferenceSession) -> dict[str, Any]:
-    return {entry.name: np.zeros(entry.shape, _DTYPES[entry.type]) for entry in session.get_inputs()}
+    return {entry.name: np.zeros(entry.shape, DTYPES[entry.type]) for entry in session.get_inputs()}
 
 
 class _BoundStream:

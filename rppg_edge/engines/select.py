@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from rppg_edge.engines.base import Engine
+from rppg_edge.engines.cuda.engine_file import ENGINE_SUFFIXES
 from rppg_edge.engines.manifest import SMALL_MODEL_MACS, read_manifest, require_intact
 from rppg_edge.errors import BackendError, InputError, ModelError
 
@@ -22,9 +23,13 @@ BACKENDS = ("auto", *_ENGINES)
 _log = logging.getLogger(__name__)
 
 
+def shipped_models(suffix: str = ".onnx") -> dict[str, Path]:
+    return {path.stem: path for path in sorted(WEIGHTS_DIR.glob(f"*{suffix}"))}
+
+
 def find_model(model: str | Path, suffix: str = ".onnx") -> Path:
     """The shipped file of that name, or else the file at that path."""
-    shipped = {path.stem: path for path in sorted(WEIGHTS_DIR.glob(f"*{suffix}"))}
+    shipped = shipped_models(suffix)
     if isinstance(model, str) and model in shipped:
         return shipped[model]
     if not Path(model).is_file():
@@ -47,6 +52,10 @@ def open_engine(model: str | Path = "lite", backend: str = "auto") -> Engine:
     path = find_model(model)
     if path.suffix.lower() in CHECKPOINT_SUFFIXES:
         raise ModelError(f"{path} is a checkpoint; turn it into a model with `rppg-edge export {path} -o model.onnx`")
+    if path.suffix.lower() in ENGINE_SUFFIXES:
+        if backend not in ("auto", "tensorrt"):
+            raise BackendError(f"{path} is a TensorRT engine, which {backend} cannot run; give the ONNX file")
+        return _open("tensorrt", path)
     manifest = read_manifest(path)
     require_intact(path, manifest)
     if backend != "auto":
@@ -55,7 +64,7 @@ def open_engine(model: str | Path = "lite", backend: str = "auto") -> Engine:
         for candidate in _installed_gpu_backends():
             try:
                 return _open(candidate, path)
-            except BackendError as error:
+            except (BackendError, ModelError) as error:
                 _log.warning("Not using %s: %s", candidate, error)
     return _open("onnx-cpu", path)
 

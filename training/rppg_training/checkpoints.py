@@ -9,17 +9,20 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from torch import Tensor
 
 from rppg_edge.engines.manifest import require_version
 from rppg_edge.engines.select import find_model
-from rppg_edge.errors import ModelError
+from rppg_edge.errors import InputError, ModelError
 from rppg_edge.files import atomic_path
 from rppg_training.networks.streaming import Network
 from rppg_training.networks.up_phys import UpPhys, UpPhysConfig, rename_contrast_phys
+from rppg_training.networks.videomae_weights import locate_weights, resolve_source
 from rppg_training.networks.weights import is_safetensors, read_state_dict, require_fit
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "rppg_edge.checkpoint"
+_NO_BACKBONE = "{} uses no pretrained backbone; leave out --backbone-weights"
 
 # A network's name, and the module and class that build it.
 _NETWORKS = {
@@ -38,26 +41,44 @@ def save_checkpoint(network: Network, path: str | Path) -> None:
         "calibration": network.calibration,
         "provenance": network.provenance,
     }
-    tensors = {key: tensor.detach().cpu().contiguous() for key, tensor in network.state_dict().items()}
+    tensors = {key: tensor.detach().cpu().contiguous() for key, tensor in _stored_tensors(network).items()}
     with atomic_path(Path(path)) as scratch:
         scratch.write_bytes(save(tensors, {_METADATA_KEY: json.dumps(header)}))
 
 
-def load_checkpoint(source: str | Path) -> Network:
-    """Load a checkpoint, a shipped one by name, or a published Contrast-Phys state dict: on the CPU, in eval mode."""
+def load_checkpoint(source: str | Path, backbone_weights: str | None = None) -> Network:
+    """Load a checkpoint, a shipped one by name, or a published Contrast-Phys state dict: on the CPU, in eval mode.
+
+    A TDA-Phys checkpoint names its pretrained backbone; `backbone_weights` says where else to get that.
+    """
     path = find_model(source, ".safetensors")
     if not is_safetensors(path):
+        if backbone_weights:
+            raise InputError(_NO_BACKBONE.format(path))
         return _import_contrast_phys(path)
     try:
         header = _read_header(path)
+        if backbone_weights:
+            if not header["config"].get("backbone_sha256"):
+                raise InputError(_NO_BACKBONE.format(path))
+            found = locate_weights(resolve_source(backbone_weights), download=True)
+            header["config"]["backbone_weights"] = str(found)
         network = _build(header, path)
         network.calibration, network.provenance = dict(header["calibration"]), dict(header["provenance"])
+    except InputError:
+        raise
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ModelError(f"{path} is damaged ({error!r}); copy or train it again") from error
     tensors = read_state_dict(path)
-    require_fit(network, tensors, path, network.name)
-    network.load_state_dict(tensors)
+    require_fit(_stored_tensors(network), tensors, path, network.name)
+    network.load_state_dict(network.state_dict() | tensors)
     return network.eval()
+
+
+def _stored_tensors(network: Network) -> dict[str, Tensor]:
+    """All but a pretrained backbone, which its hash stands for. A random one exists nowhere else, so it stays."""
+    pretrained = getattr(network.config, "backbone_sha256", None)
+    return {key: x for key, x in network.state_dict().items() if not (pretrained and key.startswith("backbone."))}
 
 
 def _read_header(path: Path) -> dict[str, Any]:
@@ -85,7 +106,7 @@ def _build(header: dict[str, Any], path: Path) -> Network:
 def _import_contrast_phys(path: Path) -> Network:
     tensors = rename_contrast_phys(read_state_dict(path))
     network = UpPhys(UpPhysConfig(ram=False))
-    require_fit(network, tensors, path, "Contrast-Phys")
+    require_fit(network.state_dict(), tensors, path, "Contrast-Phys")
     network.load_state_dict(tensors)
     network.provenance = {"imported_from": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
     return network.eval()

@@ -1,5 +1,7 @@
-"""Reads tensors from a file without running any code in it, and loads them strictly."""
+"""Reads tensors from a file without running any code in it, and checks that they fit a network."""
 
+import warnings
+from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,7 +9,7 @@ from zipfile import is_zipfile
 
 import torch
 from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import Tensor
 
 from rppg_edge.errors import ModelError
 
@@ -20,12 +22,14 @@ def is_safetensors(path: Path) -> bool:
 def read_state_dict(path: Path) -> dict[str, Tensor]:
     """The tensors of a safetensors or PyTorch file, out of any `model` or `module` wrapper."""
     try:
-        stored: Any = (
-            load_file(path)
-            if is_safetensors(path)
-            else torch.load(path, map_location="cpu", weights_only=True, mmap=is_zipfile(path))
-        )
-    except OSError:
+        if is_safetensors(path):
+            stored: Any = load_file(path)
+        else:
+            # Training scripts often store their options beside the weights, in this class without behaviour.
+            with torch.serialization.safe_globals([Namespace]), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                stored = torch.load(path, map_location="cpu", weights_only=True, mmap=is_zipfile(path))
+    except PermissionError:
         raise
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise ModelError(
@@ -40,9 +44,8 @@ def read_state_dict(path: Path) -> dict[str, Tensor]:
     return stored
 
 
-def require_fit(module: nn.Module, tensors: Mapping[str, Tensor], origin: Path, what: str) -> None:
-    """Refuse, in one line, tensors that are not exactly the module's own, or not finite."""
-    wanted = module.state_dict()
+def require_fit(wanted: Mapping[str, Tensor], tensors: Mapping[str, Tensor], origin: Path, what: str) -> None:
+    """Refuse, in one line, tensors that are not exactly the wanted ones, or not finite."""
     faults = {
         "missing": [key for key in wanted if key not in tensors],
         "unexpected": [key for key in tensors if key not in wanted],
