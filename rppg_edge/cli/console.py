@@ -28,11 +28,14 @@ class Console(Observer):
         self._show_readings = show_readings
         self._failure: OSError | None = None
 
-    def print(self, text: str) -> None:
+    def print(self, text: str, *, to_stderr: bool = False) -> None:
+        if self._failure:
+            return
         try:
-            click.echo(text)
+            click.echo(text, err=to_stderr)
         except OSError as error:
             self._failure = error
+            logging.disable(logging.WARNING)  # the failure is all there is to say
             self._source.stop()
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
 

@@ -65,10 +65,7 @@ def command(
         with progress(frames, limit_s) as bar:
             keep_readings = as_json or report_path is not None
             result = play(frames, monitor, [*observers, bar], keep_readings=keep_readings, limit_s=limit_s)
-        if as_jsonl:
-            click.echo(describe(result), err=True)
-        else:
-            console.print(json.dumps(result.to_dict()) if as_json else describe(result))
+        console.print(json.dumps(result.to_dict()) if as_json else describe(result), to_stderr=as_jsonl)
         if report_path:
             from rppg_edge.outputs.report import write_report
 

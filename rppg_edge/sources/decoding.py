@@ -17,7 +17,7 @@ from rppg_edge.frames import Frame
 _PLANAR = {"yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"}
 _PACKED = {"bgr24": "bgr", "rgb24": "rgb", "bgra": "bgra", "rgba": "rgba", "gray": "gray"}
 _BT601_TAGS = {4, 5, 6}  # AVColorSpace: FCC, BT470BG, SMPTE170M
-_UNTAGGED = 2
+UNTAGGED = 2
 # Below both of these, handing frames between threads costs more time than it saves.
 _THREADED_FROM_PX = 1_000_000
 _THREADED_FROM_BITS_PER_S = 4_000_000
@@ -44,6 +44,7 @@ class Decoder:
         self.stream.thread_count = min(os.cpu_count() or 1, _MAX_THREADS) if threaded and heavy else 1
         self.stream.thread_type = "AUTO"
         self.damaged_packets = 0
+        self.end_s = 0.0  # of the latest packet of any stream, on the container's clock
         self._container = container
         self._reformatter = VideoReformatter()
         self._turn: tuple[int, int, int, int] | None = None
@@ -51,7 +52,11 @@ class Decoder:
         self._aspect = float(aspect) if 1 / _MAX_STRETCH <= aspect <= _MAX_STRETCH else 1.0
 
     def pictures(self) -> Iterator[av.VideoFrame]:
-        for packet in self._container.demux(self.stream):
+        for packet in self._container.demux():
+            if packet.pts is not None:
+                self.end_s = max(self.end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is not self.stream:
+                continue
             try:
                 pictures = self.stream.decode(packet)
             except av.FFmpegError:
@@ -114,4 +119,4 @@ def _display_matrix(picture: av.VideoFrame) -> tuple[int, int, int, int]:
 
 def _colour_matrix(picture: av.VideoFrame) -> Literal["bt601", "bt709"]:
     # Untagged video is read as FFmpeg and OpenCV read and write it. BT.2020 is nearer to 709 than to 601.
-    return "bt601" if picture.colorspace in _BT601_TAGS or picture.colorspace == _UNTAGGED else "bt709"
+    return "bt601" if picture.colorspace in _BT601_TAGS or picture.colorspace == UNTAGGED else "bt709"

@@ -15,10 +15,11 @@ from threading import Thread
 from typing import IO
 
 import av
+from av.video.reformatter import Colorspace
 
 from rppg_edge.errors import SourceError
 from rppg_edge.frames import Frame
-from rppg_edge.sources.decoding import Decoder
+from rppg_edge.sources.decoding import UNTAGGED, Decoder
 from rppg_edge.sources.live import POLL_S, LiveSource
 from rppg_edge.sources.redaction import scrub
 
@@ -28,6 +29,7 @@ _TAIL = (
     "! videoconvert ! videoscale ! video/x-raw,format=I420,width=[8,16384,8],height=[2,16384,2] "
     "! matroskamux streamable=true timecodescale=100000 ! fdsink sync=false"
 )
+_TALLEST_BT601_PX = 576  # GStreamer's rule for caps that name no colorimetry
 _START_UP_S = 10.0  # a first run builds GStreamer's registry, and a CSI sensor takes seconds to start
 
 
@@ -73,6 +75,8 @@ class GStreamerPipeline(LiveSource):
                     decoder = Decoder(container, threaded=False)
                     for picture in decoder.pictures():
                         delivered = True
+                        if picture.colorspace == UNTAGGED and picture.height > _TALLEST_BT601_PX:
+                            picture.colorspace = Colorspace.ITU709
                         yield decoder.to_frame(picture), picture.time
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(0 if video.gave_up else 1.0)

@@ -12,6 +12,7 @@ from rppg_edge.sources.base import Source
 from rppg_edge.sources.decoding import Decoder
 
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg plays text files as terminal art
+_TS_PACKET_BYTES = (188, 192, 204)
 _MISSING_FRAMES_ALLOWED = 2.5  # headers round their durations
 
 
@@ -37,25 +38,29 @@ class VideoFile(Source):
             except BaseException:
                 self._container.close()
                 raise
+        self._is_avi = self._container.format.name == "avi"
         self._promised_s = self._header_duration_s()
         self.duration_s = self._promised_s if frame_rate_hz is None else None
 
     def __iter__(self) -> Iterator[tuple[Frame, float]]:
-        count, first_s, stamp_s = 0, None, 0.0
+        count, first_s, time_s, step_s = 0, None, 0.0, 0.0
         with self._naming_the_file():
             for picture in self._pictures():
                 if self.stopped:
                     return
-                if picture.pts is not None:
-                    first_s = picture.time if first_s is None else first_s
-                    stamp_s = picture.time - first_s
-                elif self._frame_rate_hz is None:
-                    continue
-                yield self._decoder.to_frame(picture), count / self._frame_rate_hz if self._frame_rate_hz else stamp_s
+                # An AVI file has no presentation times, and FFmpeg's guesses at them come out of order.
+                stamp = picture.dts if self._is_avi else picture.pts
+                if stamp is not None:
+                    stamp_s = float(stamp * picture.time_base)
+                    first_s = stamp_s if first_s is None else first_s
+                    step_s, time_s = stamp_s - first_s - time_s, stamp_s - first_s
+                else:
+                    time_s += step_s
+                yield self._decoder.to_frame(picture), count / self._frame_rate_hz if self._frame_rate_hz else time_s
                 count += 1
             if count == 0:
                 raise SourceError("no frame of it can be decoded; record or copy it again")
-        self._report_damage(count, stamp_s)
+        self._report_damage(count, time_s)
 
     def close(self) -> None:
         super().close()
@@ -80,21 +85,23 @@ class VideoFile(Source):
 
     def _header_duration_s(self) -> float | None:
         stream = self._decoder.stream
-        if stream.time_base and self._container.format.name == "avi":  # FFmpeg shortens a cut AVI's duration to fit
-            return float(stream.frames * stream.time_base) or None
-        if stream.time_base and stream.duration:
-            return float(stream.duration * stream.time_base)
-        if self._container.duration and len(self._container.streams) == 1:
-            return self._container.duration / av.time_base - (self._container.start_time or 0) / av.time_base
-        return None
+        # FFmpeg shortens a cut AVI file's duration to fit, but not its count of frames.
+        ticks = stream.frames if self._is_avi else stream.duration
+        if ticks and stream.time_base:
+            return float(ticks * stream.time_base)
+        return (self._container.duration or 0) / av.time_base or None
 
     def _report_damage(self, count: int, last_s: float) -> None:
         interval_s = last_s / max(count - 1, 1)
         read_s = last_s + interval_s
-        if self._promised_s and self._promised_s - read_s > _MISSING_FRAMES_ALLOWED * interval_s > 0:
+        # A duration for the whole file may be that of its sound, and a last frame may be held for long.
+        reached_s = read_s if self._is_avi else max(read_s, self._decoder.end_s)
+        if self._promised_s and self._promised_s - reached_s > _MISSING_FRAMES_ALLOWED * interval_s > 0:
             self.warn(f"the file is cut off: it ends after {read_s:.1f} s of {self._promised_s:.1f} s")
+        elif self._container.format.name == "mpegts" and all(self._container.size % size for size in _TS_PACKET_BYTES):
+            self.warn(f"the file is cut off: it ends in mid-packet after {read_s:.1f} s")
         elif self._decoder.damaged_packets:
-            self.warn(f"the file is damaged or cut off: {self._decoder.damaged_packets} of its packets are broken")
+            self.warn(f"the file is damaged or cut off: {self._decoder.damaged_packets} packet(s) could not be decoded")
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
