@@ -35,14 +35,19 @@ class Portraits:
     skin_rgb: Tensor  # (N, 3)
 
 
-def load_portraits(
-    folder: Path, split: str, device: torch.device, most: int = _MOST_PORTRAITS, seed: int = 0
-) -> Portraits:
-    """Pictures with no usable face are left out. A fifth are `test`, chosen by name so that the split never moves."""
+def pictures_in(folder: Path, split: str) -> list[Path]:
+    """A fifth are `test`, chosen by name so that the split never moves."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; give a folder of portrait pictures")
     paths = [path for path in sorted(folder.iterdir()) if path.suffix.lower() in _SUFFIXES]
-    chosen = [path for path in paths if split in ("all", "train" if zlib.crc32(path.name.encode()) % 5 else "test")]
+    return [path for path in paths if split in ("all", "train" if zlib.crc32(path.name.encode()) % 5 else "test")]
+
+
+def load_portraits(
+    folder: Path, split: str, device: torch.device, most: int = _MOST_PORTRAITS, seed: int = 0
+) -> Portraits:
+    """Pictures with no usable face are left out. Where there are more than `most`, the seed chooses."""
+    chosen = pictures_in(folder, split)
     random.Random(seed).shuffle(chosen)
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         aligned = zip(chosen, pool.map(_align, chosen), strict=True)
