@@ -1,11 +1,13 @@
 """The training loop. Accelerate does devices, mixed precision and runs under torchrun."""
 
+import atexit
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -39,15 +41,33 @@ class RunOptions:
     precision: str = "fp32"  # or "bf16", "fp16"
     save_every_s: float = 60.0
 
+    def __post_init__(self) -> None:
+        output = self.output
+        if output.suffix != ".safetensors" or output.is_dir():
+            raise InputError(f"cannot write a checkpoint to {output}; name a file that ends in .safetensors")
+        if not output.parent.is_dir():
+            raise InputError(f"cannot write {output}: the folder {output.parent} does not exist; create it first")
+        if self.device == "cuda" and not torch.cuda.is_available():
+            raise BackendError("torch sees no CUDA device; install a CUDA build of torch, or pass --device cpu")
+        if self.precision == "fp16" and (self.device == "cpu" or not torch.cuda.is_available()):
+            raise BackendError("fp16 training needs a GPU; pass --precision bf16 or fp32")
+
     @property
     def run_dir(self) -> Path:
         """Where the TensorBoard logs and the state of an unfinished run go."""
         return self.output.with_suffix(".run")
 
 
-def train(make_recipe: Callable[[torch.device], Recipe], options: RunOptions) -> Network:
-    """Build the recipe under the seed, run or resume it, and write the checkpoint."""
-    _check(options)
+def is_main_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def train(
+    make_recipe: Callable[[torch.device], Recipe],
+    options: RunOptions,
+    choose: Callable[[Network], Network] = lambda trained: trained,
+) -> Network:
+    """Build the recipe under the seed, run or resume it, and write the network that `choose` returns."""
     accelerator = Accelerator(
         cpu=options.device == "cpu" or not torch.cuda.is_available(),
         mixed_precision="no" if options.precision == "fp32" else options.precision,
@@ -57,23 +77,13 @@ def train(make_recipe: Callable[[torch.device], Recipe], options: RunOptions) ->
         set_seed(options.seed)
         with accelerator.main_process_first():
             recipe = make_recipe(accelerator.device).to(accelerator.device)
-        _Run(recipe, options, accelerator).run()
-        accelerator.end_training()
+        _Run(recipe, options, accelerator).run(choose)
     finally:
-        AcceleratorState._reset_state(reset_partial_state=True)  # or a later run would inherit this device
+        if accelerator.use_distributed:
+            atexit.register(accelerator.end_training)  # not sooner: a table's next run needs the process group
+        else:
+            AcceleratorState._reset_state(reset_partial_state=True)  # or a later run would inherit this device
     return recipe.network
-
-
-def _check(options: RunOptions) -> None:
-    output = options.output
-    if output.suffix != ".safetensors" or output.is_dir():
-        raise InputError(f"cannot write a checkpoint to {output}; name a file that ends in .safetensors")
-    if not output.parent.is_dir():
-        raise InputError(f"cannot write {output}: the folder {output.parent} does not exist; create it first")
-    if options.device == "cuda" and not torch.cuda.is_available():
-        raise BackendError("torch sees no CUDA device; install a CUDA build of torch, or pass --device cpu")
-    if options.precision == "fp16" and (options.device == "cpu" or not torch.cuda.is_available()):
-        raise BackendError("fp16 training needs a GPU; pass --precision bf16 or fp32")
 
 
 class _Run:
@@ -83,17 +93,18 @@ class _Run:
         self.total_steps = min(full_steps, options.max_steps or full_steps)
         optimizer = recipe.make_optimizer()
         self.base_rates = [group["lr"] for group in optimizer.param_groups]
-        settings = recipe.settings | {
+        self.settings = recipe.settings | {
             "seed": options.seed,
             "steps": self.total_steps,
             "precision": options.precision,
             "processes": accelerator.num_processes,
         }
-        self.state = RunState(options.run_dir / "resume.safetensors", settings, recipe, optimizer, accelerator.scaler)
+        identity = self.settings | asdict(recipe.network.config) | {"max_minutes": options.max_minutes}
+        self.state = RunState(options.run_dir / "resume.safetensors", identity, recipe, optimizer, accelerator.scaler)
         self.position = self.state.restore()
         self.module, self.optimizer = accelerator.prepare(recipe, optimizer)
 
-    def run(self) -> None:
+    def run(self, choose: Callable[[Network], Network]) -> None:
         main = self.accelerator.is_main_process
         log = _Log(self.options, self.position, self.total_steps, self.accelerator.device) if main else None
         self.module.train()
@@ -115,7 +126,7 @@ class _Run:
         broadcast(list(self.recipe.buffers()))  # each process took its last batch statistics alone
         self.recipe.eval()
         if main:
-            self._save()
+            self._save(choose)
         self.accelerator.wait_for_everyone()
 
     def _batches(self) -> Iterator[tuple[Step, Any]]:
@@ -163,14 +174,14 @@ class _Run:
         if not all(tensor.isfinite().all() for tensor in changing_tensors(self.recipe).values()):
             raise _diverged(self.position.steps_done)
 
-    def _save(self) -> None:
+    def _save(self, choose: Callable[[Network], Network]) -> None:
         self._require_finite()
         network = self.recipe.network
-        run = self.state.settings | {"steps": self.position.steps_done}
+        run = self.settings | {"steps": self.position.steps_done}
         network.provenance = network.provenance | {"training": [*network.provenance.get("training", []), run]}
         with torch.no_grad():
             self.recipe.finish()
-        save_checkpoint(self.recipe.network, self.options.output)
+            save_checkpoint(choose(self.recipe.network), self.options.output)
         self.state.path.unlink(missing_ok=True)
 
 

@@ -1,0 +1,48 @@
+"""`rppg-edge finetune`."""
+
+from dataclasses import asdict
+
+import click
+
+from rppg_training.checkpoints import load_checkpoint
+from rppg_training.cli.options import POSITIVE, run_options, video_options
+from rppg_training.recipes.finetuning.footage import SHORTEST_SEGMENT_S
+from rppg_training.recipes.finetuning.run import finetune, require_tunable
+from rppg_training.recipes.jobs import Videos
+from rppg_training.recipes.loop import RunOptions
+
+_TITLES = {
+    "snr_db": "SNR of the pulse, dB",
+    "painted_snr_db": "SNR of painted pulses, dB",
+    "pulse_level": "Output level with a pulse",
+    "pulse_free_level": "Output level without one",
+    "pulse_free_snr_db": "SNR without a pulse, dB",
+}
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("checkpoint")
+@video_options
+@run_options
+@click.option("--epochs", type=click.IntRange(1), default=1, help="For lite, an epoch is 500 steps.")
+@click.option("--learning-rate", type=POSITIVE, help="[default: 1e-3 for lite, 1e-5 for UP-Phys]")
+def command(checkpoint: str, videos: Videos, options: RunOptions, epochs: int, learning_rate: float | None) -> None:
+    """Adapt CHECKPOINT (lite, up-phys or a file) to a camera's footage, without labels.
+
+    If the result is worse on held-out footage, the starting weights are written instead.
+    """
+    start = load_checkpoint(checkpoint)
+    require_tunable(start)
+    outcome = finetune(start, videos.load(start.spec, SHORTEST_SEGMENT_S), options, epochs, learning_rate)
+    if outcome is None:
+        return
+    if outcome.comparison:
+        before, after = asdict(outcome.comparison).values()
+        click.echo(f"Held out: {outcome.held_out}\n{'':28}{'before':>8}{'after':>8}")
+        for name, title in _TITLES.items():
+            if before[name] is not None:
+                click.echo(f"{title:28}{before[name]:8.2f}{after[name]:8.2f}")
+    if outcome.fault:
+        click.echo(f"Wrote the starting weights to {options.output}: {outcome.fault}")
+    else:
+        click.echo(f"Wrote the fine-tuned weights to {options.output}")

@@ -1,0 +1,147 @@
+"""`rppg-edge train`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rppg_edge.files import atomic_path
+from rppg_training.cli.options import POSITIVE, loop_options, run_options, stacked, video_options
+from rppg_training.networks.tda_phys import TdaPhysConfig
+from rppg_training.networks.up_phys import UpPhysConfig
+from rppg_training.networks.videomae import SIZES
+from rppg_training.recipes import tda_phys, up_phys
+from rppg_training.recipes.jobs import Videos, load_prior, train_tda_phys, train_up_phys
+from rppg_training.recipes.loop import RunOptions, is_main_process, train
+from rppg_training.recipes.tables import TABLES, Table
+
+_FOLDER = click.Path(exists=True, path_type=Path)
+_SCHEDULE = ("epochs", "learning_rate", "batch_clips", "anneal")
+_COLUMNS = {"MAE": "mae_bpm", "RMSE": "rmse_bpm", "r": "r", "Padded MAE": "padded_mae_bpm", "SNR dB": "snr_db"}
+
+_paper_options = stacked(
+    click.option("--epochs", type=click.IntRange(1), help="This and the next two default to the paper's."),
+    click.option("--learning-rate", type=POSITIVE),
+    click.option("--batch", "batch_clips", type=click.IntRange(1), help="Clips a step, in each process."),
+    click.option("--anneal", is_flag=True, help="Lower the learning rate to zero over the run."),
+    click.option("--crop-px", type=click.IntRange(1, 1024), help="The face crop's side, if not the paper's."),
+    click.option("--frame-rate", "frame_rate_hz", type=click.FloatRange(10, 120), help="The model's.  [default: 30]"),
+)
+_backbone_options = stacked(
+    click.option("--backbone", type=click.Choice(list(SIZES)), help="tiny has random weights.  [default: giant]"),
+    click.option("--backbone-weights", help="A file, a Hugging Face name, or random.  [default: the published ones]"),
+)
+_contrastive_options = stacked(
+    click.option("--prior", help="Start from this checkpoint, or from up-phys, and train for one epoch."),
+    click.option("--max-videos", type=click.IntRange(2), help="Use only this many, chosen by the seed."),
+    click.option("--clip-seconds", type=click.FloatRange(4, 60), default=up_phys.CLIP_S),
+)
+
+
+@click.group(context_settings={"show_default": True})
+def command() -> None:
+    """Train a model. Repeat a killed command to resume it."""
+
+
+@command.command("up-phys")
+@video_options
+@run_options
+@_paper_options
+@_contrastive_options
+@click.option("--no-ram", is_flag=True, help="Leave out the attention modules, which gives Contrast-Phys.")
+@click.option("--ram-gate", type=click.Choice(["G", "F"]), help="What RAM's gates multiply.  [default: G]")
+def _up_phys(no_ram: bool, **values: Any) -> None:
+    """UP-Phys, without labels."""
+    _train_contrastive(ram=False if no_ram else None, **values)
+
+
+@command.command("contrast-phys")
+@video_options
+@run_options
+@_paper_options
+@_contrastive_options
+def _contrast_phys(**values: Any) -> None:
+    """Contrast-Phys, without labels."""
+    _train_contrastive(ram=False, **values)
+
+
+@command.command("tda-phys")
+@video_options
+@run_options
+@_paper_options
+@_backbone_options
+@click.option("--adapters", type=click.IntRange(0, 10), default=10, help="The paper compares 0, 4, 8 and 10.")
+@click.option("--overlap/--no-overlap", default=True, help="Whether windows overlap by half.")
+@click.option("--pixel-scaling", type=click.Choice(["paper", "imagenet", "centred"]), help="[default: paper]")
+def _tda_phys(videos: Videos, options: RunOptions, **values: Any) -> None:
+    """TDA-Phys, from videos with a contact waveform."""
+    schedule = tda_phys.SCHEDULE.amended(**_take(values, _SCHEDULE))
+    train_tda_phys(TdaPhysConfig(**_given(values)), videos, schedule, options)
+    _report(options.output)
+
+
+@command.command("lite")
+@click.option("--data", type=_FOLDER, required=True, help="A folder of portrait pictures.")
+@run_options
+def _lite(data: Path, options: RunOptions) -> None:
+    """The default model, on synthetic clips made on the fly."""
+    from rppg_training.recipes.lite import LiteRecipe
+
+    train(lambda device: LiteRecipe(data, device, options.seed), options)
+    _report(options.output)
+
+
+@command.command("table")
+@click.argument("name", type=click.Choice(list(TABLES)))
+@video_options
+@click.option("--prior-data", type=_FOLDER, multiple=True, help="The videos that UP-Phys pre-trains on.")
+@click.option("--test-data", type=_FOLDER, multiple=True, help="Score on these, not on the test split of --data.")
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), required=True, help="A folder.")
+@loop_options
+@_paper_options
+@_backbone_options
+def _table(
+    name: str, videos: Videos, prior_data: tuple[Path, ...], test_data: tuple[Path, ...], output: Path, **values: Any
+) -> None:
+    """Train and score every row of one of the papers' tables."""
+    config_type = UpPhysConfig if name.startswith("up-phys") else TdaPhysConfig
+    if config_type is UpPhysConfig and (values["backbone"] or values["backbone_weights"]):
+        raise click.UsageError("only TDA-Phys has a backbone")
+    output.mkdir(parents=True, exist_ok=True)
+    options = RunOptions(output / "row.safetensors", **_take(values, tuple(RunOptions.__dataclass_fields__)))
+    changes = _take(values, _SCHEDULE)
+    results = list(Table(name, config_type(**_given(values)), videos, prior_data, test_data, changes, options).run())
+    if not results:
+        return
+    click.echo(f"{'Dataset':12}{'Row':15}" + "".join(f"{title:>11}" for title in _COLUMNS) + "  Paper's MAE")
+    for result in results:
+        figures = [*(getattr(result.scores, score) for score in _COLUMNS.values()), result.published_mae_bpm]
+        cells = "".join(f"{'-' if figure is None else format(figure, '.2f'):>11}" for figure in figures)
+        click.echo(f"{result.dataset:12}{result.row:15}{cells}")
+    with atomic_path(output / f"{name}.json") as scratch:
+        scratch.write_text(json.dumps({"format_version": 1, "rows": [asdict(each) for each in results]}, indent=1))
+
+
+def _train_contrastive(
+    videos: Videos, options: RunOptions, prior: str | None, max_videos: int | None, clip_seconds: float, **values: Any
+) -> None:
+    schedule = (up_phys.SCHEDULE_AFTER_PRIOR if prior else up_phys.SCHEDULE).amended(**_take(values, _SCHEDULE))
+    config = _given(values)
+    start = load_prior(prior, config) if prior else UpPhysConfig(**config)
+    train_up_phys(start, videos, schedule, options, max_videos, clip_seconds)
+    _report(options.output)
+
+
+def _take(values: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: values.pop(name) for name in names if name in values}
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _report(checkpoint: Path) -> None:
+    if is_main_process():
+        click.echo(f"Wrote {checkpoint}")

@@ -1,0 +1,1 @@
+"""Adapting a trained network to one camera, from its footage alone."""

@@ -1,0 +1,114 @@
+"""Whether fine-tuning helped, judged without labels on footage that it never saw."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rppg_edge.vitals.spectrum import estimate_rate_bpm, snr_db
+from rppg_training.datasets import CachedRecording
+from rppg_training.networks.streaming import Network
+from rppg_training.recipes.finetuning.footage import SeenPulse, frames_of, output_of
+from rppg_training.recipes.finetuning.painting import paint, photograph, relight, sway
+
+_PAINTED_SLACK_DB = 0.5
+_INVENTED_SLACK_DB = 2.0
+_HARMLESS_LEVEL = 0.15
+_RATES_BPM = (48, 160)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """None where a score does not apply."""
+
+    snr_db: float  # at each output's own peak
+    painted_snr_db: float | None  # at a known rate, so that a clean artefact cannot pass for a pulse
+    pulse_level: float | None  # the output's RMS, which is a calibrated network's confidence
+    pulse_free_level: float | None
+    pulse_free_snr_db: float | None  # for a network whose output's size means nothing
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: Scores
+    after: Scores
+
+    def fault(self) -> str | None:
+        """Why the fine-tuned weights must not be used, if there is a reason."""
+        before, after = self.before, self.after
+        if not after.snr_db >= before.snr_db:
+            return "the pulse in the held-out footage got less clear"
+        if _rise(after.painted_snr_db, before.painted_snr_db) > _PAINTED_SLACK_DB:
+            return "pulses of known rate, painted on the held-out footage, got less clear"
+        if _rise(before.pulse_free_snr_db, after.pulse_free_snr_db) > _INVENTED_SLACK_DB:
+            return "the model draws a clearer rhythm from clips without a pulse"
+        if (after.pulse_free_level or 0) > max(_HARMLESS_LEVEL, 1.1 * (before.pulse_free_level or 0)):
+            return "the model lost its calibration, and is surer of clips without a pulse"
+        if (after.pulse_level or 0) < 0.85 * (before.pulse_level or 0):
+            return "the model lost its calibration, and is less sure of real pulses"
+        return None
+
+
+def _rise(first: float | None, second: float | None) -> float:
+    return 0.0 if first is None or second is None else second - first
+
+
+def compare(
+    before: Network,
+    after: Network,
+    segments: Sequence[CachedRecording],
+    pulse_free: Sequence[CachedRecording],
+    calibrated: bool,
+) -> Comparison:
+    """Both networks see the same clips. Only `before` has a say in how those are made."""
+    rate_hz = before.spec.frame_rate_hz
+    snrs_db: tuple[dict[str, list[float]], ...] = (defaultdict(list), defaultdict(list))
+    levels: tuple[dict[str, list[float]], ...] = (defaultdict(list), defaultdict(list))
+    for kind, frames, known_bpm in _trials(before, segments, pulse_free, calibrated):
+        for side, network in enumerate((before, after)):
+            pulse = output_of(network, frames).numpy()
+            snrs_db[side][kind].append(snr_db(pulse, rate_hz, known_bpm or estimate_rate_bpm(pulse, rate_hz)))
+            levels[side][kind].append(float(pulse.std()))
+
+    def scores(snr: dict[str, list[float]], level: dict[str, list[float]]) -> Scores:
+        return Scores(
+            snr_db=float(np.mean(snr["real"])),
+            painted_snr_db=float(np.mean(snr["painted"])) if snr["painted"] else None,
+            pulse_level=float(np.mean(level["real"])) if calibrated else None,
+            pulse_free_level=float(np.sqrt(np.mean(np.square(level["free"])))) if calibrated else None,
+            pulse_free_snr_db=None if calibrated else float(np.mean(snr["free"])),
+        )
+
+    return Comparison(*map(scores, snrs_db, levels))
+
+
+def _trials(
+    network: Network, segments: Sequence[CachedRecording], pulse_free: Sequence[CachedRecording], calibrated: bool
+) -> Iterator[tuple[str, Tensor, float | None]]:
+    """Each clip with its kind and, if it is painted, its rate."""
+    generator = torch.Generator().manual_seed(0)
+    for segment in pulse_free:
+        yield "free", frames_of(segment), None
+    for segment in segments:
+        frames, seen = frames_of(segment), SeenPulse(network, segment, calibrated)
+        rate_bpm = float(torch.empty(()).uniform_(*_RATES_BPM, generator=generator))
+        rhythm = math.sqrt(2) * torch.sin(
+            torch.arange(len(frames)) * (math.tau * rate_bpm / 60 / segment.frame_rate_hz)
+        )
+        still = photograph(frames, generator)
+        yield "real", frames, None
+        yield "free", still, None
+        if seen.clear:
+            plain = seen.without_pulse()
+            yield "painted", paint(plain[None], seen.signature[None], rhythm[None])[0], rate_bpm
+            if calibrated:
+                yield "free", plain, None
+        # Only a calibrated network can be asked to stay silent; from the others the runtime's guards take these.
+        if calibrated:
+            motion = 0.002 * rhythm[:, None] * torch.randn(4, generator=generator)
+            yield "free", sway(still[None], motion[None])[0], None
+            yield "free", relight(still[None], 0.005 * rhythm[None, :, None])[0], None

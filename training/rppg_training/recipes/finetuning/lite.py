@@ -1,0 +1,96 @@
+"""Fine-tuning for a network whose output's size is its confidence, which a contrastive loss would not keep.
+
+It goes on with the loss it was trained with, on three kinds of clip made from the footage: real ones against its own
+cleaned output, ones with the real pulse lifted out and another painted in, and ones left without any.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rppg_training.datasets import CachedRecording
+from rppg_training.networks.streaming import Network
+from rppg_training.recipes.base import Recipe, Step
+from rppg_training.recipes.finetuning.footage import SeenPulse, frames_of
+from rppg_training.recipes.finetuning.painting import paint, photograph, relight, sway
+from rppg_training.synthetic.dice import Dice, sample_at
+from rppg_training.synthetic.scene import Conditions, draw_scene
+
+STEPS_PER_EPOCH = 500
+LEARNING_RATE = 1e-3
+_CLIP_FRAMES = 180
+_REAL_CLIPS = 2
+_MADE_CLIPS = 6
+_WARM_UP_SHARE = 0.05
+
+
+class SelfTraining(Recipe):
+    max_gradient_norm = 1.0
+
+    def __init__(
+        self,
+        network: Network,
+        seen: Sequence[SeenPulse],
+        pulse_free: Sequence[CachedRecording],
+        steps: int,
+        learning_rate: float,
+    ) -> None:
+        super().__init__()
+        self.network, self.seen, self.pulse_free, self.learning_rate = network, seen, pulse_free, learning_rate
+        self.total_steps = steps
+        self.settings = {"recipe": "self-training", "learning_rate": learning_rate}
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.network.parameters(), self.learning_rate, fused=True)
+
+    def learning_rate_scale(self, progress: float) -> float:
+        return min(0.1 + progress / _WARM_UP_SHARE, 1 - progress)
+
+    def make_batch(self, step: Step) -> tuple[Tensor, Tensor]:
+        frames, targets = (torch.cat(parts) for parts in zip(self._real(step), self._made(step), strict=True))
+        return frames.flip(3) if step.index % 2 else frames, targets
+
+    def forward(self, batch: tuple[Tensor, Tensor], step: Step) -> dict[str, Tensor]:
+        frames, targets = batch
+        with torch.autocast(frames.device.type, enabled=False):  # mixed precision would round the pulse away
+            return {"loss": functional.mse_loss(self.network(frames), targets)}
+
+    def _real(self, step: Step) -> tuple[Tensor, Tensor]:
+        """Played faster or slower, so that the few rates in the footage are not learned by heart."""
+        dice = Dice(_REAL_CLIPS, 2 * step.seed, torch.device("cpu"))
+        chosen = [self.seen[index] for index in dice.index(len(self.seen))]
+        last = len(chosen[0].segment) - 1
+        span = (dice.log_uniform(0.8, 1.4, 1) * _CLIP_FRAMES).clamp(max=last)
+        positions = dice.uniform(0, 1, 1) * (last - span) + torch.linspace(0, 1, _CLIP_FRAMES) * span
+        frames = torch.stack([frames_of(seen.segment) for seen in chosen])
+        return sample_at(frames, positions), sample_at(torch.stack([seen.cleaned for seen in chosen]), positions)
+
+    def _made(self, step: Step) -> tuple[Tensor, Tensor]:
+        dice = Dice(_MADE_CLIPS, 2 * step.seed + 1, torch.device("cpu"))
+        scene = draw_scene(dice, _CLIP_FRAMES, Conditions(pulse_share=2 / 3))
+        chosen = [self.seen[index] for index in dice.index(len(self.seen))]
+        frames = torch.stack([self._background(*row) for row in zip(chosen, scene.has_pulse, strict=True)])
+        targets = scene.body.pulse * scene.has_pulse[:, None]
+        signatures = torch.stack([seen.signature for seen in chosen])
+        frames = paint(frames, signatures, targets * dice.log_uniform(0.4, 1.5, 1))
+        # The footage may have no flicker or swaying, and the network must not forget how to refuse them.
+        tint = torch.lerp(torch.ones(3), dice.uniform(0, 1.3, 1, 3), dice.chance(0.5, 1, 1))
+        frames = relight(frames, scene.flicker[..., None] * tint + scene.light_rgb * dice.chance(0.3, 1, 1))
+        moved = dice.chance(0.4).bool()
+        if moved.any():
+            frames[moved] = sway(frames[moved], (scene.head * dice.log_uniform(0.03, 0.5, 1, 1))[moved])
+        return frames, targets
+
+    def _background(self, seen: SeenPulse, gets_pulse: Tensor) -> Tensor:
+        kind, place = torch.rand(2).tolist()
+        if self.pulse_free and not gets_pulse and kind > 0.6:
+            frames = frames_of(self.pulse_free[int(torch.randint(len(self.pulse_free), ()))])
+        elif kind < 0.2:
+            frames = photograph(frames_of(seen.segment), torch.default_generator)
+        else:
+            frames = seen.without_pulse()
+        first = math.floor(place * (len(frames) - _CLIP_FRAMES + 1))
+        return frames[first : first + _CLIP_FRAMES]
