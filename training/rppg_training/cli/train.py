@@ -112,16 +112,17 @@ def _table(
     output.mkdir(parents=True, exist_ok=True)
     options = RunOptions(output / "row.safetensors", **_take(values, tuple(RunOptions.__dataclass_fields__)))
     changes = _take(values, _SCHEDULE)
-    results = list(Table(name, config_type(**_given(values)), videos, prior_data, test_data, changes, options).run())
-    if not results:
-        return
-    click.echo(f"{'Dataset':12}{'Row':15}" + "".join(f"{title:>11}" for title in _COLUMNS) + "  Paper's MAE")
+    results = []
+    for result in Table(name, config_type(**_given(values)), videos, prior_data, test_data, changes, options).run():
+        results.append(result)
+        with atomic_path(output / f"{name}.json") as scratch:
+            scratch.write_text(json.dumps({"format_version": 1, "rows": [asdict(row) for row in results]}, indent=1))
+    if results:
+        click.echo(f"{'Dataset':12}{'Row':15}" + "".join(f"{title:>11}" for title in (*_COLUMNS, "Paper MAE")))
     for result in results:
         figures = [*(getattr(result.scores, score) for score in _COLUMNS.values()), result.published_mae_bpm]
         cells = "".join(f"{'-' if figure is None else format(figure, '.2f'):>11}" for figure in figures)
         click.echo(f"{result.dataset:12}{result.row:15}{cells}")
-    with atomic_path(output / f"{name}.json") as scratch:
-        scratch.write_text(json.dumps({"format_version": 1, "rows": [asdict(each) for each in results]}, indent=1))
 
 
 def _train_contrastive(

@@ -3,6 +3,7 @@
 import atexit
 import math
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -194,8 +195,14 @@ class _Log:
 
     def __init__(self, options: RunOptions, position: Position, total_steps: int, device: torch.device) -> None:
         self.writer = SummaryWriter(str(options.run_dir), purge_step=position.steps_done + 1)
-        action = "resuming" if position.steps_done else "training"
-        self.bar = tqdm(desc=f"{action} on {device}", total=total_steps, initial=position.steps_done, unit="step")
+        action = "Resuming" if position.steps_done else "Training"
+        self.bar = tqdm(
+            desc=f"{action} {options.output.stem} on {device}",
+            total=total_steps,
+            initial=position.steps_done,
+            unit="step",
+            mininterval=0.1 if sys.stderr.isatty() else 30,  # a log file keeps every line
+        )
         self.rows: list[dict[str, Tensor]] = []
         self.logged = self.latest = position
 
