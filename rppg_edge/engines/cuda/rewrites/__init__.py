@@ -1,0 +1,34 @@
+"""What each GPU backend wants of the one exported graph. An engine checks the result against the known answers."""
+
+from pathlib import Path
+
+from rppg_edge.engines.cuda.rewrites.channels_last import move_channels_last
+from rppg_edge.engines.cuda.rewrites.editor import Editor
+from rppg_edge.engines.cuda.rewrites.half import compute_in_half
+from rppg_edge.engines.cuda.rewrites.launches import assume_active, even_out_concats, multiply_pointwise_convolutions
+from rppg_edge.engines.cuda.rewrites.plugin import difference_convolutions, use_plugin
+from rppg_edge.engines.cuda.rewrites.transformer import fuse_attention, fuse_gelus, fuse_residual_norms
+
+_FOR_ONNXRUNTIME = (
+    assume_active,
+    fuse_attention,
+    fuse_gelus,
+    fuse_residual_norms,
+    multiply_pointwise_convolutions,
+    move_channels_last,
+    even_out_concats,
+)
+
+
+def graph_for_onnxruntime(path: Path) -> bytes:
+    """It ignores `active`, and may store its state in another layout."""
+    return Editor(path).apply(*_FOR_ONNXRUNTIME)
+
+
+def graph_for_tensorrt(path: Path, half: bool = False, plugin: bool = False) -> bytes:
+    """It keeps the exported inputs and outputs, and standard operators but for the plugin's."""
+    return Editor(path).apply(*([compute_in_half] if half else []), *([use_plugin] if plugin else []))
+
+
+def has_difference_convolutions(path: Path) -> bool:
+    return any(difference_convolutions(Editor(path)))
