@@ -122,6 +122,10 @@ def _untrained(model: str) -> "Network":
 
     torch.manual_seed(0)
     backbone = model.removeprefix("tda-phys-")
-    network = UpPhys(UpPhysConfig()) if model == "up-phys" else TdaPhys(TdaPhysConfig(backbone=backbone))
-    network.provenance = {"random_weights": True}
+    network = (
+        UpPhys(UpPhysConfig())
+        if model == "up-phys"
+        else TdaPhys(TdaPhysConfig(backbone=backbone, backbone_weights="random"))
+    )
+    network.provenance = network.provenance | {"random_weights": True}
     return network.eval()
