@@ -1,5 +1,7 @@
 import ctypes
 import os
+import re
+import struct
 import subprocess
 import sys
 import zipfile
@@ -44,11 +46,21 @@ def fake_headers(folder, major, minor):
     (folder / "NvInferVersion.h").write_text(f"#define NV_TENSORRT_MAJOR {major}\n#define NV_TENSORRT_MINOR {minor}\n")
 
 
+def archs_in(binary):
+    """The compute capability of each entry in the binary's CUDA fat binaries."""
+    for magic in re.finditer(bytes.fromhex("50ed55ba01001000"), binary):
+        at = magic.end() + 8
+        end = at + struct.unpack_from("<Q", binary, magic.end())[0]
+        while at < end:
+            header_bytes, code_bytes, arch = struct.unpack_from("<4xIQ12xI", binary, at)
+            yield arch
+            at += header_bytes + code_bytes
+
+
 def test_compiles_for_orin_and_hopper_from_a_wheel(built_from_wheel):
-    binary = built_from_wheel.read_bytes()
-    assert b"-arch sm_87" in binary
-    assert b"-arch sm_90a" in binary
-    assert b"-arch sm_80" not in binary
+    archs = list(archs_in(built_from_wheel.read_bytes()))
+    assert set(archs) == {87, 90}
+    assert archs.count(90) == archs.count(87) + 1  # the wgmma path
     assert (built_from_wheel.parent / "tdconv.h").is_file()
 
 
