@@ -5,13 +5,13 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from rppg_edge.cli.options import OutputFile, engine_options
+from rppg_edge.cli.options import MeasuringCommand, OutputFile, engine_options
 
 _SECONDS = 12
 _TOLERANCE_BPM = 3.0
 
 
-@click.command()
+@click.command(cls=MeasuringCommand)
 @engine_options
 @click.option("--bpm", "rate_bpm", type=click.FloatRange(40, 200), default=72.0, show_default=True, help="To paint.")
 @click.option("--save", "clip_path", type=OutputFile(".mp4", ".mkv", ".mov"), help="Keep the clip in this file.")

@@ -72,8 +72,13 @@ class OutputFile(click.Path):
         return path
 
 
-class SourceCommand(click.Command):
-    """A command that takes a source. Click quotes stray arguments in its errors, and one may hold a password."""
+class MeasuringCommand(click.Command):
+    """A command that plays a source through a monitor."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # NumPy and OpenCV each start a BLAS thread per core, which spin at first and have no work here.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        return super().invoke(ctx)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         typed = list(args)
@@ -82,6 +87,6 @@ class SourceCommand(click.Command):
         except click.UsageError as error:
             from rppg_edge.sources.redaction import scrub
 
-            for argument in typed:
+            for argument in typed:  # click quotes a stray argument, which may hold a password
                 error.message = scrub(error.message, argument)
             raise

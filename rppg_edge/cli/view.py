@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from rppg_edge.cli.options import SourceCommand, engine_options, face_options, source_options
+from rppg_edge.cli.options import MeasuringCommand, engine_options, face_options, source_options
 
 
-@click.command(cls=SourceCommand)
+@click.command(cls=MeasuringCommand)
 @source_options
 @engine_options
 @face_options

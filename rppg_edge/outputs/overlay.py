@@ -46,7 +46,8 @@ class Overlay:
             corners = cv2.boxPoints(box)
             outline = np.rint(corners * 2**_SUBPIXEL_BITS).astype(np.int32)
             cv2.polylines(bgr, [outline], True, colour, max(round(3 * scale), 1), cv2.LINE_AA, _SUBPIXEL_BITS)
-            _draw_label(bgr, f"#{face.face_id} {label}", *corners.min(axis=0).tolist(), scale, colour)
+            left, top = corners.min(axis=0).tolist()
+            _draw_label(bgr, f"#{face.face_id} {label}", left, top, scale, colour)
         if advice != Status.OK:
             _draw_label(bgr, advice.guidance, 0, bgr.shape[0], 0.75 * scale, _WAITING_BGR)
         return bgr

@@ -16,7 +16,10 @@ log = logging.getLogger("rppg_edge")
 
 
 class Source(ABC):
-    """Yields `(frame, time_s)` once through, with the first frame at 0 s. A frame stays valid while it is held."""
+    """Yields `(frame, time_s)`, with the first frame at 0 s. A frame stays valid while it is held.
+
+    Like an open file, it is read once: a second loop carries on where the first stopped.
+    """
 
     live = False
 
@@ -26,9 +29,16 @@ class Source(ABC):
         self.dropped_frames = 0
         self.warnings: deque[str] = deque(maxlen=_KEPT_WARNINGS)
         self._stop = Event()
+        self._iterator: Iterator[tuple[Frame, float]] | None = None
 
     @abstractmethod
-    def __iter__(self) -> Iterator[tuple[Frame, float]]: ...
+    def _frames(self) -> Iterator[tuple[Frame, float]]:
+        """Every frame, in order. Called once, and never advanced after `stop`."""
+
+    def __iter__(self) -> Iterator[tuple[Frame, float]]:
+        self._iterator = self._iterator or self._frames()
+        while not self.stopped and (item := next(self._iterator, None)):
+            yield item
 
     @property
     def stopped(self) -> bool:
@@ -40,6 +50,7 @@ class Source(ABC):
 
     def close(self) -> None:
         self.stop()
+        self._iterator = None
 
     def warn(self, message: str) -> None:
         self.warnings.append(f"{self.name}: {message}")

@@ -8,6 +8,7 @@ from typing import Literal, cast
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from rppg_edge.arrays import Pixels
@@ -94,16 +95,18 @@ class Decoder:
 
         if wanted in _PACKED:
             return Frame(self._upright(cast(Pixels, picture.to_ndarray())), _PACKED[wanted])
-        y, u, v = (
-            self._upright(np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1)))
-            for plane in picture.planes
-        )
+        y, u, v = (self._upright(_pixels_of(plane)) for plane in picture.planes)
         return Frame.from_planes(y, u, v, matrix=matrix, full_range=full_range)
 
     def _upright(self, plane: Pixels) -> Pixels:
         assert self._turn is not None
         a, b, c, d = self._turn
         return plane.swapaxes(0, 1)[::b, ::c] if b else plane[::d, ::a]
+
+
+def _pixels_of(plane: VideoPlane) -> Pixels:
+    """A view, which keeps the decoder from reusing the memory."""
+    return np.ndarray((plane.height, plane.width), np.uint8, cast(bytes, plane), strides=(plane.line_size, 1))
 
 
 def _display_matrix(picture: av.VideoFrame) -> tuple[int, int, int, int]:

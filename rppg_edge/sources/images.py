@@ -35,14 +35,12 @@ class ImageFolder(Source):
                 f"cannot read {folder}: names such as {paths[0].name} hold no timestamps; "
                 "give the frame rate (--fps, or frame_rate_hz=)"
             )
-        self._frames = sorted(zip(times_s, paths, strict=True))
+        self._pictures = sorted(zip(times_s, paths, strict=True))
         self.duration_s = max(times_s)
 
-    def __iter__(self) -> Iterator[tuple[Frame, float]]:
+    def _frames(self) -> Iterator[tuple[Frame, float]]:
         unreadable = []
-        for time_s, path in self._frames:
-            if self.stopped:
-                return
+        for time_s, path in self._pictures:
             try:
                 data = np.fromfile(path, np.uint8)
                 bgr = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
@@ -55,7 +53,7 @@ class ImageFolder(Source):
                 unreadable.append(path.name)
             else:
                 yield frame, time_s
-        if len(unreadable) == len(self._frames):
+        if len(unreadable) == len(self._pictures):
             raise SourceError(f"cannot read {self.name}: none of its pictures can be decoded; save them again")
         if unreadable:
             self.warn(f"skipped {len(unreadable)} damaged picture(s), the first being {unreadable[0]}")

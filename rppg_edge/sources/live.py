@@ -37,9 +37,8 @@ class LiveSource(Source):
     def _connect(self) -> Generator[tuple[Frame, float], None, None]:
         """One connection's frames, on its own clock. Raises SourceError if it breaks; returns if the source is over."""
 
-    def __iter__(self) -> Iterator[tuple[Frame, float]]:
-        if self._reader.ident is None:
-            self._reader.start()
+    def _frames(self) -> Iterator[tuple[Frame, float]]:
+        self._reader.start()
         while not self.stopped:
             with self._changed:
                 if not self._changed.wait_for(lambda: self._queue or self._ended, POLL_S):

@@ -40,6 +40,8 @@ class RtspStream(LiveSource):
                         yield decoder.to_frame(picture), picture.time
         except (av.ExitError, av.TimeoutError):
             cause = f"no video came for {self._timeout_s:g} s"
+        except av.InvalidDataError:
+            cause = "it does not answer as an RTSP camera; check the address and port"
         except av.HTTPUnauthorizedError:
             cause = "the server refused the user name or password"
         except av.FFmpegError as error:

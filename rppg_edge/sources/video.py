@@ -12,6 +12,7 @@ from rppg_edge.sources.base import Source
 from rppg_edge.sources.decoding import Decoder
 
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg plays text files as terminal art
+_GIVE_RATE = "give its frame rate (--fps, or frame_rate_hz=)"
 _TS_PACKET_BYTES = (188, 192, 204)
 _MISSING_FRAMES_ALLOWED = 2.5  # headers round their durations
 
@@ -42,15 +43,13 @@ class VideoFile(Source):
         self._promised_s = self._header_duration_s()
         self.duration_s = self._promised_s if frame_rate_hz is None else None
 
-    def __iter__(self) -> Iterator[tuple[Frame, float]]:
+    def _frames(self) -> Iterator[tuple[Frame, float]]:
         count, first_s, time_s, step_s = 0, None, 0.0, 0.0
         with self._naming_the_file():
             for picture in self._pictures():
-                if self.stopped:
-                    return
                 # An AVI file has no presentation times, and FFmpeg's guesses at them come out of order.
                 stamp = picture.dts if self._is_avi else picture.pts
-                if stamp is not None:
+                if stamp is not None and picture.time_base:
                     stamp_s = float(stamp * picture.time_base)
                     first_s = stamp_s if first_s is None else first_s
                     step_s, time_s = stamp_s - first_s - time_s, stamp_s - first_s
@@ -60,6 +59,8 @@ class VideoFile(Source):
                 count += 1
             if count == 0:
                 raise SourceError("no frame of it can be decoded; record or copy it again")
+            if count > 1 and time_s == step_s == 0 and self._frame_rate_hz is None:
+                raise SourceError(f"all its frames have the same time; {_GIVE_RATE}")
         self._report_damage(count, time_s)
 
     def close(self) -> None:
@@ -79,9 +80,9 @@ class VideoFile(Source):
             raise SourceError("it is text, not a video; give a video of a face")
         if kind.name == "image2" or kind.name.endswith("_pipe"):
             raise SourceError("it is a still picture; give a video, or a folder of its frames")
-        untimed = kind.flags & av.format.Flags.no_timestamps.value
+        untimed = av.format.Flags.no_timestamps in av.format.Flags(kind.flags)
         if untimed and self._container.streams.video and self._frame_rate_hz is None:
-            raise SourceError(f"raw {kind.name} has no timestamps; give its frame rate (--fps, or frame_rate_hz=)")
+            raise SourceError(f"raw {kind.name} has no timestamps; {_GIVE_RATE}")
 
     def _header_duration_s(self) -> float | None:
         stream = self._decoder.stream
@@ -95,13 +96,18 @@ class VideoFile(Source):
         interval_s = last_s / max(count - 1, 1)
         read_s = last_s + interval_s
         # A duration for the whole file may be that of its sound, and a last frame may be held for long.
-        reached_s = read_s if self._is_avi else max(read_s, self._decoder.end_s)
+        stream = self._decoder.stream
+        start_s = float((stream.start_time or 0) * (stream.time_base or 0)) if stream.duration else 0.0
+        reached_s = read_s if self._is_avi else max(read_s, self._decoder.end_s - start_s)
         if self._promised_s and self._promised_s - reached_s > _MISSING_FRAMES_ALLOWED * interval_s > 0:
             self.warn(f"the file is cut off: it ends after {read_s:.1f} s of {self._promised_s:.1f} s")
-        elif self._container.format.name == "mpegts" and all(self._container.size % size for size in _TS_PACKET_BYTES):
+        elif self._container.format.name == "mpegts" and self._ends_in_mid_packet():
             self.warn(f"the file is cut off: it ends in mid-packet after {read_s:.1f} s")
         elif self._decoder.damaged_packets:
             self.warn(f"the file is damaged or cut off: {self._decoder.damaged_packets} packet(s) could not be decoded")
+
+    def _ends_in_mid_packet(self) -> bool:
+        return all(self._path.stat().st_size % size for size in _TS_PACKET_BYTES)
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:

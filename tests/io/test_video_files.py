@@ -202,6 +202,13 @@ def test_frames_stay_valid_while_they_are_held(frames, clip):
         assert np.array_equal(frame.to_bgr(), bgr)
 
 
+def test_a_second_loop_carries_on_and_a_closed_source_is_empty(clip):
+    with open_source(clip) as source:
+        first = iter(source)
+        assert [next(first)[1], next(iter(source))[1], next(first)[1]] == pytest.approx([0, 1 / 30, 2 / 30])
+    assert list(first) == list(source) == []
+
+
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):
     path = write(tmp_path / "a.mp4", [(QUADRANTS, 0)])
     before = path.read_bytes()

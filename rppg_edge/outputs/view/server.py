@@ -41,7 +41,7 @@ class ViewServer(ThreadingTCPServer):
             super().__init__((host, port), _Handler)
         except OSError as error:
             raise InputError(f"cannot serve on {host} port {port}: {error.strerror}; choose another") from error
-        bound = ipaddress.ip_address(self.server_address[0])
+        bound = ipaddress.ip_address(str(self.server_address[0]))
         self.feed = feed
         self.host_name = socket.gethostname() if bound.is_unspecified else host
         self.query = "" if bound.is_loopback else f"key={secrets.token_urlsafe(16)}"
