@@ -8,11 +8,12 @@ from rppg_edge.arrays import Floats
 from rppg_edge.vitals.beats import MIN_NORMAL_SHARE, fit_beats, normal_beats
 
 MIN_SECONDS = 30
-_MIN_BEATS, _MIN_CLEAN_BEATS = 30, 20
+_MIN_BEATS, _MIN_CLEAN_BEATS = 30, 16
 # Limits on the RMSSD that noise alone would give: the first always passes, the second only beside a far larger RMSSD.
 _HARMLESS_NOISE_S = 0.015
 _MAX_NOISE_S = 0.030
-_MAX_NOISE_SHARE = 0.45
+_MAX_NOISE_SHARE = 0.5
+_JITTER_PER_MISFIT = 3.6  # typical of lite on a metronomic pulse; 1 for white noise
 
 
 class Hrv(NamedTuple):
@@ -33,18 +34,23 @@ def estimate_hrv(pulse: Floats, rate_hz: float, beat_times_s: Floats) -> Hrv | N
     if normal[undisturbed].sum() < MIN_NORMAL_SHARE * undisturbed.sum():
         return None
     normal &= fit.well_shaped
-    intervals_s = np.diff(np.where(normal, beat_times_s, np.nan))
-    # Noise moves a beat's height as much as its time. Fourth differences leave out the slow swell of breathing.
-    roughness = np.diff(np.where(normal, fit.heights, np.nan), 4)
-    if np.isfinite(roughness).sum() < max(_MIN_CLEAN_BEATS, len(roughness) / 3):
+    # Sixth differences leave out the slow swing of breathing, and multiply white noise's variance by 924.
+    normal_times_s, heights = np.where(normal, (beat_times_s, fit.heights), np.nan)
+    rough_times_s, rough_heights = np.diff((normal_times_s, heights), 6) / 924**0.5
+    if np.isfinite(rough_heights).sum() < max(_MIN_CLEAN_BEATS, len(rough_heights) / 4):
         return None
-    jitter_s = _rms(roughness) / 70**0.5 * fit.delay_s_per_height
-    rmssd_s, noise_s = _rms(np.diff(intervals_s)), 6**0.5 * jitter_s
-    if min(noise_s, rmssd_s) > max(_HARMLESS_NOISE_S, min(_MAX_NOISE_SHARE * rmssd_s, _MAX_NOISE_S)):
+    # Noise moves a beat's height as much as its time. But a network evens out heights and shapes, so the jitter may
+    # reach the lesser of two upper bounds: all the fast change in timing, and a multiple of the misfit.
+    jitter_s = _rms(rough_heights) * fit.delay_s_per_height
+    bound_s = min(_rms(rough_times_s), _JITTER_PER_MISFIT * fit.height_noise * fit.delay_s_per_height)
+    intervals_s = np.diff(normal_times_s)
+    rmssd_s = _rms(np.diff(intervals_s))
+    noise_s = min(6**0.5 * max(jitter_s, bound_s), rmssd_s)
+    if noise_s > max(_HARMLESS_NOISE_S, min(_MAX_NOISE_SHARE * rmssd_s, _MAX_NOISE_S)):
         return None
     intervals_s = intervals_s[~np.isnan(intervals_s)]
     sdnn_s = _rms(intervals_s - intervals_s.mean())
-    return Hrv(1000 * _less_noise(rmssd_s, noise_s), 1000 * _less_noise(sdnn_s, 2**0.5 * jitter_s))
+    return Hrv(1000 * _less_noise(rmssd_s, 6**0.5 * jitter_s), 1000 * _less_noise(sdnn_s, 2**0.5 * jitter_s))
 
 
 def _rms(values: Floats) -> float:

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from rppg_edge.monitor import Monitor
+from rppg_edge.painting import painted_frames
 from rppg_edge.vitals.beats import find_beats
 from rppg_edge.vitals.hrv import estimate_hrv
 from rppg_edge.vitals.respiration import estimate_respiration_bpm
@@ -61,7 +63,8 @@ def test_an_early_beat_does_not_swell_hrv_and_many_withhold_it():
     plain, _ = vitals_of(pulse_of(beats_s), 72)
     beats_s[30] -= 0.25
     assert vitals_of(pulse_of(beats_s), 72)[0].rmssd_ms == pytest.approx(plain.rmssd_ms, abs=3)
-    beats_s[33::3] -= 0.25
+    beats_s = beats_of(72, 15, 0.02)
+    beats_s[::3] -= 0.25
     assert vitals_of(pulse_of(beats_s), 72) == (None, None)
 
 
@@ -80,6 +83,16 @@ def test_a_metronome_gives_neither_large_hrv_nor_a_breathing_rate(noise):
         )
         assert hrv is None or hrv.rmssd_ms < 15
         assert breaths_bpm is None
+
+
+@pytest.mark.parametrize(("rate_bpm", "noise_levels"), [(62, 1.5), (72, 3)])
+def test_the_model_tidying_a_noisy_metronome_does_not_pass_for_hrv(rate_bpm, noise_levels):
+    with Monitor() as monitor:
+        frames = painted_frames(rate_bpm, 42, 160, 160, face_px=80, noise_levels=noise_levels)
+        readings = [reading for frame, time_s in frames for reading in monitor.push(frame, time_s)]
+    assert readings[-1].heart_rate_bpm == pytest.approx(rate_bpm, abs=1)
+    assert all(reading.rmssd_ms is None or reading.rmssd_ms < 18 for reading in readings)
+    assert all(reading.respiration_bpm is None for reading in readings)
 
 
 @pytest.mark.parametrize("breaths_bpm", [9, 14.2, 21, 30])
