@@ -86,9 +86,12 @@ class Template:
         # Contrast under this floor is noise: a blank patch matches any other, and holds still.
         self._floor = _AREA * (0.5 + 0.005 * float(patch.mean())) ** 2
         self._energy = float(shapes[0] @ shapes[0])
+        self.is_blank = self._energy < self._floor
         self._basis = np.concatenate([shapes, _LIGHT])
         damping = self._floor * np.array([1e-3, 10, 10, 10, 10, 0, 0, 0])
         self._solver = np.linalg.inv(self._basis @ self._basis.T + np.diag(damping)) @ self._basis
+        if self.is_blank:
+            self._solver[1:5] = 0
 
     def align(self, patches: Patches, centre: complex, axis: complex) -> Match:
         """The best pose near the given one."""
@@ -96,7 +99,7 @@ class Template:
             patch = patches.at(centre, axis) * _WEIGHT
             fit = self._solver.dot(patch)
             gain, x, y, zoom, turn = fit[:5].tolist()
-            gain = max(gain, 0.2) if self._energy > self._floor else 1.0
+            gain = 1.0 if self.is_blank else max(gain, 0.2)
             shift, stretch = complex(x, y) / gain, complex(zoom, turn) / gain
             step = abs(shift) + 0.3 * abs(stretch)
             limit = min(1.0, 2 * _CELL / (step + 1e-12))

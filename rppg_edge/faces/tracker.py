@@ -86,6 +86,8 @@ class FaceTracker:
                 ended.add(track)
             if track.face.separation(other_before) < 0.5 * _OVERLAP:  # it leapt to where another was
                 ended.add(track)
+            if track.visible and track.surprised and other.suits_better(frame, track):  # lookalikes swapped
+                ended |= {track, other}
         self._end(ended)
 
     def _end(self, ended: set[Track]) -> None:
@@ -128,7 +130,8 @@ class FaceTracker:
         return found
 
     def _vouch(self, frame: Frame, track: Track, box: Face) -> None:
-        repeated, track.box, track.boxed_s = box == track.box, box, self._clock_s
+        repeated = box == track.box
+        track.take_box(box, self._clock_s)
         if not track.wants_check(self._clock_s):
             return
         face = track.face  # a repeated box may be stale: it says that there is a face, but not where

@@ -25,16 +25,22 @@ _TILE_ROWS = 80
 _LEVEL_RATIO = 1.2
 _SCAN_ROLL_RAD = math.radians(22)
 _ROLLED_FROM = 2.0  # times the smallest face: below this the turned copies would triple a scan for little gain
+_DENSE_FROM = 4.0  # larger faces are cheap enough to be sought between the levels and turns as well
 _LIFT_SHADOWS = np.round(255 * np.linspace(0, 1, 256) ** 0.55).astype(np.uint8)
 
-# Evidence for a face, which must sum to over 0. Rounded from a logistic fit of portraits against other pictures.
+# Evidence for a face, which must sum to over 0. Set from a logistic fit of portraits against other pictures, with
+# less trust in colour and contrast than the portraits alone would give.
 _PRIOR = -4.2
 _KNOWN_BONUS = 3.0
 _PER_LOG_SIZE = 2.5  # there are far more small windows than large ones, and so more false ones
-_PER_LOG_DETAIL = 1.8
-_PER_WARMTH = 11.0
-_PER_ROOT_VOTE = 1.7
-_HOPELESS = -7.0  # the second cascade seldom makes up this much
+_PER_LOG_DETAIL = 2.2
+_PER_WARMTH = 14.0
+_PER_STEEP_RAD = -10.0
+_PER_SHARE_OUTSIDE = -15.0
+_PER_ROOT_HIT = 0.8
+_PER_ROOT_VOTE = 2.0
+_NEAR_MISS_VOTES, _HOPELESS_VOTES = 9, 25
+_KNOWN_HITS = 4  # enough by themselves for a face that is being tracked
 
 
 class CascadeDetector(Detector):
@@ -52,6 +58,9 @@ class CascadeDetector(Detector):
             rolls = (0.0, -_SCAN_ROLL_RAD, _SCAN_ROLL_RAD) if face_px >= _ROLLED_FROM * smallest_px else (0.0,)
             for roll_rad in rolls:
                 tiles += _level_tiles(width, height, face_px, roll_rad)
+            if face_px >= _DENSE_FROM * smallest_px:
+                for roll_rad in (-_SCAN_ROLL_RAD / 2, _SCAN_ROLL_RAD / 2):
+                    tiles += _level_tiles(width, height, face_px * math.sqrt(_LEVEL_RATIO), roll_rad)
             face_px *= _LEVEL_RATIO
         return tiles
 
@@ -71,21 +80,18 @@ class CascadeDetector(Detector):
         hits = _hits(self._proposer, glimpse(frame, guess.centre, step, 42, 42), guess.centre, step, _WINDOW, 39)
         if known and not hits:
             return None
-        face, detail = straighten(frame, _mean(hits or [guess]))
-        evidence = (
-            _PRIOR
-            + _KNOWN_BONUS * known
-            + _PER_ROOT_VOTE * math.sqrt(len(hits))
-            + _PER_LOG_SIZE * math.log(min(max(face.size_px / min(frame.width, frame.height), 0.08), 0.5) / 0.5)
-            + _PER_LOG_DETAIL * math.log(min(detail, 0.25) / 0.25 + 0.02)
-            + _PER_WARMTH * (_warmth(frame, face) - 0.15)
-        )
-        if known and evidence > 0:
+        rough = _mean(hits or [guess])
+        face, detail = straighten(frame, rough)
+        if known and len(hits) >= _KNOWN_HITS:
             return face
-        if evidence < _HOPELESS:
+        evidence = _PRIOR + _KNOWN_BONUS * known + _PER_ROOT_HIT * math.sqrt(len(hits)) + _looks(frame, face, detail)
+        needed = (max(-evidence, 0) / _PER_ROOT_VOTE) ** 2
+        if needed > _HOPELESS_VOTES:
             return None
         votes = self._votes(frame, face)
-        if evidence + _PER_ROOT_VOTE * math.sqrt(len(votes)) < 0:
+        if len(votes) < needed <= _NEAR_MISS_VOTES:  # side light misleads both the symmetry and the cascade
+            votes += self._votes(frame, rough, mirrored=True)
+        if len(votes) < needed:
             return None
         found = _mean([face] * (len(hits) + 1) + votes)
         if not known and abs(found.centre - face.centre) + abs(found.axis - face.axis) > 0.06 * face.size_px:
@@ -93,10 +99,14 @@ class CascadeDetector(Detector):
             found = _mean([face, *self._votes(frame, face)])
         return found
 
-    def _votes(self, frame: Frame, face: Face) -> list[Face]:
+    def _votes(self, frame: Frame, face: Face, mirrored: bool = False) -> list[Face]:
         # At twice the window's size OpenCV tries every position instead of every other.
         step = face.axis / 54
-        return _hits(self._witness, glimpse(frame, face.centre, step, 72, 72), face.centre, step, 42, 68)
+        picture = glimpse(frame, face.centre, step, 72, 72)
+        if not mirrored:
+            return _hits(self._witness, picture, face.centre, step, 42, 68)
+        hits = _hits(self._witness, picture[:, ::-1], 0j, 1, 42, 68)
+        return [Face.at(face.centre - step * hit.centre.conjugate(), step * hit.size_px) for hit in hits]
 
 
 def _load(name: str) -> "cv2.CascadeClassifier":
@@ -127,6 +137,19 @@ def _hits(
         Face.at(centre + step * (complex(x + side / 2, y + side / 2) - middle), step * side)
         for x, y, side, _ in np.asarray(boxes).tolist()
     ]
+
+
+def _looks(frame: Frame, face: Face, detail: float) -> float:
+    """Evidence from all but the cascades: 0 for a large, upright, contrasty patch in a skin colour, else less."""
+    share = face.size_px / min(frame.width, frame.height)
+    inset_px = min(face.x_px, face.y_px, frame.width - face.x_px, frame.height - face.y_px)
+    return (
+        _PER_LOG_SIZE * math.log(min(max(share, 0.08), 0.5) / 0.5)
+        + _PER_LOG_DETAIL * math.log(min(detail / 0.25, 1.0) + 0.02)
+        + _PER_WARMTH * (_warmth(frame, face) - 0.15)
+        + _PER_STEEP_RAD * min(max(abs(face.roll_rad) - 0.37, 0.0), 0.2)
+        + _PER_SHARE_OUTSIDE * min(max(0.5 - inset_px / face.size_px, 0.0), 0.2)
+    )
 
 
 def _warmth(frame: Frame, face: Face) -> float:

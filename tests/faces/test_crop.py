@@ -1,0 +1,69 @@
+import cv2
+import numpy as np
+import pytest
+
+from rppg_edge.faces.crop import crop_face, scene_cells
+from rppg_edge.faces.face import Face
+from rppg_edge.frames import Frame
+
+
+def noise(height, width):
+    return np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_crop_is_the_exact_area_mean_with_edges_replicated(seed):
+    random = np.random.default_rng(seed)
+    picture, cell = noise(40, 50), random.integers(4, 30)  # in quarter pixels
+    left, top = random.integers(-150, 220, 2)
+    quarters = np.pad(picture.repeat(4, 0).repeat(4, 1), ((200, 400), (200, 400), (0, 0)), mode="edge")
+    expected = quarters[200 + top :, 200 + left :][: 8 * cell, : 8 * cell].reshape(8, cell, 8, cell, 3).mean((1, 3))
+    crop = crop_face(Frame(picture), Face(0, left / 4 + cell, top / 4 + cell, cell), 8, 2.0)
+    assert crop.dtype == np.float32
+    assert np.abs(crop - expected[..., ::-1]).max() < 1e-3
+
+
+@pytest.mark.parametrize(("size_px", "crop_px"), [(100, 32), (100, 33), (30, 128), (150, 224), (700, 32), (1300, 32)])
+@pytest.mark.parametrize("roll_rad", [0.0, 0.5, -0.3])
+def test_every_cell_is_read_from_its_place(size_px, crop_px, roll_rad):
+    rows, columns = np.mgrid[:2000, :2000].astype(np.int16)
+    stride = 8 if size_px > 200 else 1  # red and green are x and y
+    ramps = np.dstack([(columns - 1000) // stride, (rows - 1000) // stride, rows * 0]) + 128
+    face = Face(0, 1003.3, 998.6, size_px, roll_rad)
+    crop = crop_face(Frame(ramps.clip(0, 255).astype(np.uint8), "rgb"), face, crop_px, 1.1)
+    line = ((np.arange(crop_px) + 0.5) / crop_px - 0.5) * 1.1
+    expected = face.centre + face.axis * (line + 1j * line[:, None])
+    read = (crop[..., 0] - 127.5 + 1j * (crop[..., 1] - 127.5)) * stride + (1000 + 1000j)
+    assert np.abs(read - expected).max() < 0.05 * max(1, size_px / crop_px)
+
+
+@pytest.mark.parametrize(("low_px", "high_px"), [(20, 45), (380, 480), (780, 940)])
+def test_a_crop_never_jumps_as_the_box_grows_and_moves(low_px, high_px):
+    frame = Frame(noise(1300, 1300))
+
+    def crop(size_px):
+        return crop_face(frame, Face(0, 640 + size_px / 30, 650 - size_px / 70, size_px, 0.1), 32, 1.2)
+
+    # Bisect towards the largest change: it shrinks with the interval unless there is a step.
+    sizes = np.linspace(low_px, high_px, 120)
+    steps = np.abs(np.diff([crop(size_px) for size_px in sizes], axis=0)).mean((1, 2, 3))
+    low_px, high_px = sizes[steps.argmax() :][:2]
+    for _ in range(10):
+        middle_px = (low_px + high_px) / 2
+        if np.abs(crop(middle_px) - crop(low_px)).mean() > np.abs(crop(middle_px) - crop(high_px)).mean():
+            high_px = middle_px
+        else:
+            low_px = middle_px
+    assert np.abs(crop(high_px) - crop(low_px)).mean() < 0.02 * steps.max()
+
+
+def test_one_level_in_any_pixel_of_an_ordinary_face_reaches_the_crop():
+    picture, face = np.full((500, 500, 3), 100, np.uint8), Face(0, 250, 250, 400)
+    picture[101:109, 203] += 1
+    assert (crop_face(Frame(picture), face, 32, 1.2) - 100).sum() == pytest.approx(3 * 8 / 15**2, rel=0.05)
+
+
+def test_scene_cells_are_the_colours_of_an_even_grid():
+    cells = noise(6, 8)
+    frame = Frame(cv2.resize(cells, (1280, 720), interpolation=cv2.INTER_NEAREST), "rgb")
+    assert np.abs(scene_cells(frame) - cells).max() < 1e-3
