@@ -102,7 +102,7 @@ def _disc(x: Floats, y: Floats, half_width: float, half_height: float) -> Floats
 
 
 def _bump(x: Floats, y: Floats, half_width: float, half_height: float) -> Floats:
-    return np.exp(-np.minimum((x / half_width) ** 2 + (y / half_height) ** 2, 30))
+    return np.asarray(np.exp(-np.minimum((x / half_width) ** 2 + (y / half_height) ** 2, 30)))
 
 
 def _grain(random: np.random.Generator, across_px: float, down_px: float) -> Floats:

@@ -188,5 +188,7 @@ class _Head:
             return None
         height, width = behind.shape[:2]
         middle = (left + (width - 1) / 2 - x_px + half, top + (height - 1) / 2 - y_px + half)
-        colour, clear, change = (np.asarray(cv2.getRectSubPix(p, (width, height), middle)) for p in self._planes)
+        colour, clear, change = (
+            np.asarray(cv2.getRectSubPix(plane, (width, height), middle), np.float32) for plane in self._planes
+        )
         return _Layer(area, colour + clear * behind, change)

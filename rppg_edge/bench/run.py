@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import cv2
 import numpy as np
 
 from rppg_edge.arrays import Floats, Pixels
@@ -59,7 +60,8 @@ def run_bench(settings: Settings) -> dict[str, Any]:
 
 def _measure(settings: Settings, clip: Path, launched: float) -> tuple[dict[str, Any], tuple[float, float]]:
     scene = settings.scene
-    with TimedMonitor(settings.model, settings.backend, settings.detector, max(4, scene.faces)) as monitor:
+    monitor = TimedMonitor(settings.model, settings.backend, settings.detector, max(4, scene.faces))
+    with monitor:
         start_up_s = time.time() - launched
         inputs = _decoded(clip) if settings.input_format == H264 else _painted(scene, settings.input_format)
         _play(monitor, inputs, settings, settings.warm_up_s)
@@ -106,8 +108,12 @@ def _measure(settings: Settings, clip: Path, launched: float) -> tuple[dict[str,
 
 
 def _painted(scene: Scene, pixel_format: str) -> _Inputs:
+    threads = cv2.getNumThreads()
     for bgr, time_s in scene.frames():
-        yield as_camera_gives(bgr, pixel_format), time_s, {}
+        cv2.setNumThreads(0)  # OpenCV's workers would spin on into the timed part
+        frame = as_camera_gives(bgr, pixel_format)
+        cv2.setNumThreads(threads)
+        yield frame, time_s, {}
 
 
 def _decoded(clip: Path) -> _Inputs:

@@ -89,4 +89,5 @@ def _noise(fit: BeatFit, period_s: float, rate_hz: float, count: int) -> Floats:
     """(3, count): the power that the sensor's noise and the sampling can account for."""
     noise = np.full((3, count), _NOISE_MARGIN * fit.height_noise**2)
     noise[0] *= (2 * np.sin(_RATES_BPM[:count] * period_s * np.pi / 60) * fit.delay_s_per_height / period_s) ** 2
-    return noise + (_SMALLEST_CHANGES[:, None] * max(1, 20 / (period_s * rate_hz)) ** 2) ** 2
+    noise += (_SMALLEST_CHANGES[:, None] * max(1, 20 / (period_s * rate_hz)) ** 2) ** 2
+    return noise
