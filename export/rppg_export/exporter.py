@@ -1,5 +1,6 @@
 """Writes a network as a step graph with its manifest, and keeps the file only if it gives PyTorch's answers."""
 
+import gc
 import math
 import secrets
 from contextlib import suppress
@@ -77,6 +78,7 @@ def write_step_graph(network: Network, path: Path, precision: str, weights_name:
     weights_file = weights_name if weight_bytes > _INLINE_WEIGHT_BYTES else None
     ir.save(model, path, format="protobuf", external_data=weights_file)
     del model
+    gc.collect()  # the graph's cycles may hold gigabytes of weights
 
     spec = network.spec
     modes = [(module, module.training) for module in network.modules()]

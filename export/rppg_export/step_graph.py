@@ -1,5 +1,6 @@
 """Traces a network's step into the step graph, in which state is input and output."""
 
+import gc
 import logging
 import warnings
 from collections.abc import Iterator
@@ -44,7 +45,7 @@ def trace_step_graph(deployed: Network) -> tuple[ir.Model, int]:
     states = [frames.new_zeros(state.shape, dtype=state.dtype) for state in history.next.values()]
     active, reset = (frames.new_ones(_EXAMPLE_ROWS, dtype=torch.bool) for _ in range(2))
     rows = {0: torch.export.Dim(BATCH_AXIS, min=1)}
-    with _quiet():
+    with _quiet(), _collector_paused():
         program = torch.onnx.export(
             _StepGraph(deployed, names).eval(),
             (frames, active, reset, states),
@@ -74,3 +75,15 @@ def _quiet() -> Iterator[None]:
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Tracing makes millions of small objects, and searching them for cycles would take a fifth of its time."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()

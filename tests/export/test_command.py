@@ -1,0 +1,86 @@
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from click.testing import CliRunner
+
+from rppg_edge.cli import cli
+from rppg_edge.engines.cuda import engine_cache, probe
+from rppg_edge.engines.manifest import read_manifest
+from rppg_edge.errors import BackendError
+from rppg_training.checkpoints import save_checkpoint
+from rppg_training.networks.lite import Lite, LiteConfig
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(STORED / "format1.onnx", "m.onnx")
+    shutil.copy(STORED / "format1.safetensors", "m.safetensors")
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """Stands in for TensorRT, and lists what it was asked to build."""
+    asked = []
+
+    def export_engine(model, output, precision, cdc):
+        asked.append((read_manifest(model).precision, output.name, precision, cdc))
+        return SimpleNamespace(describe=lambda: "an engine")
+
+    monkeypatch.setattr(probe, "tensorrt_problem", lambda: None)
+    monkeypatch.setattr(engine_cache, "export_engine", export_engine)
+    return asked
+
+
+def export(arguments):
+    return CliRunner().invoke(cli, ["export", *arguments.split()])
+
+
+def files():
+    return sorted(path.name for path in Path().iterdir())
+
+
+def test_a_checkpoint_reaches_tensorrt_through_a_checked_onnx_file(builds):
+    save_checkpoint(Lite(LiteConfig(dilations=(1,))), "m.safetensors")
+    result = export("m.safetensors -o m.engine --precision fp16")
+    assert result.exit_code == 0, result.exception
+    assert "Error against PyTorch" in result.stdout and "Wrote m.engine" in result.stdout
+    assert builds == [("fp16", "m.engine", "fp16", None)]
+    assert files() == ["m.onnx", "m.safetensors"]
+
+
+def test_an_onnx_file_goes_straight_to_tensorrt(builds):
+    assert export("m.onnx -o m.plan --format tensorrt --precision fp16 --cdc plugin").exit_code == 0
+    assert builds == [("fp32", "m.plan", "fp16", "plugin")]
+
+
+def test_missing_tensorrt_is_reported_before_the_checkpoint_is_read(monkeypatch):
+    monkeypatch.setattr(probe, "tensorrt_problem", lambda: "TensorRT is not installed")
+    Path("m.safetensors").write_text("damaged")
+    assert isinstance(export("m.safetensors -o m.engine").exception, BackendError)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        ("m.onnx -o n.onnx", 2, "already exported"),
+        ("m.onnx -o m.onnx", 2, "would replace"),
+        ("m.safetensors -o m.safetensors", 2, "use m.onnx"),
+        ("m.safetensors -o n.onnx --format tensorrt", 2, "use n.engine"),
+        ("m.safetensors -o n.engine --format onnx", 2, "use n.onnx"),
+        ("m.safetensors -o n.onnx --cdc plugin", 2, "standard operators"),
+        ("m.safetensors -o n.engine --cdc plugin", 2, "--precision fp16"),
+        ("m.safetensors -o n.onnx --backbone-weights x.pth", 1, "no pretrained backbone"),
+        ("m.safetensors -o absent/n.onnx", 1, "does not exist"),
+        ("absent.pt -o n.onnx", 1, "neither a file nor"),
+    ],
+)
+def test_mistakes_name_the_remedy_and_write_nothing(arguments, status, words):
+    result = export(arguments)
+    assert result.exit_code == status
+    assert words in result.stderr + str(result.exception)
+    assert files() == ["m.onnx", "m.safetensors"]
