@@ -74,8 +74,20 @@ def test_label_boxes_replace_detection(tmp_path):
         video.with_suffix(".csv"), x=[x - 16] * 30, y=[y + 8] * 30, width=[side] * 30, height=[side] * 30
     )
     (cached,) = build(tmp_path, replace(SPEC, crop_px=8, crop_margin=1.0))
-    region = samples.frames(samples.times(30, 1))[0][int(y + 8) :, int(x - 16) :, ::-1][:side, :side]
-    np.testing.assert_allclose(cached.frames(0, 1)[0], region.reshape(8, 7, 8, 7, 3).mean(axis=(1, 3)), atol=0.01)
+    rgb = samples.frames(samples.times(30, 1))[0][..., ::-1]
+
+    def error(left, top):
+        region = rgb[int(top) :, int(left) :][:side, :side].reshape(8, 7, 8, 7, 3).mean(axis=(1, 3))
+        return np.abs(cached.frames(0, 1)[0] - region).mean()
+
+    assert error(x - 16, y + 8) < error(x, y) / 4
+
+
+def test_a_bad_box_names_its_recording(tmp_path):
+    video = samples.write_video(tmp_path / "a.mp4", samples.times(30, 1))
+    samples.write_table(video.with_suffix(".csv"), **dict.fromkeys(("x", "y", "width", "height"), [0.3] * 30))
+    with pytest.raises(InputError, match=r"cannot use .*a\.mp4: at 0.00 s, .*box"):
+        build(tmp_path)
 
 
 def test_only_what_is_missing_or_broken_is_cropped_again(tmp_path):

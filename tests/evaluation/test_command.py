@@ -5,6 +5,7 @@ import cv2
 import pytest
 from click.testing import CliRunner
 
+from rppg_edge.engines.select import WEIGHTS_DIR
 from rppg_edge.errors import InputError
 from rppg_training.checkpoints import save_checkpoint
 from rppg_training.cli.evaluate import command
@@ -104,3 +105,12 @@ def test_a_real_face_against_its_finger_sensor(shared):
     (video,) = run("--data", shared / "data/clips/contact.mp4", "--protocol", "clips", "--json")["videos"]
     assert video["windows"][0]["padded_reference_bpm"] == pytest.approx(75.4, abs=1)
     assert video["padded_mae_bpm"] < 2
+
+
+@pytest.mark.parametrize("protocol", ["whole-video", "stream"])
+def test_a_checkpoint_scores_like_its_exported_model(folder, protocol):
+    arguments = "--data", folder / "b.mp4", "--protocol", protocol, "--json"
+    exported = run(*arguments, model="lite")["overall"]
+    checkpoint = run(*arguments, "--backend", "torch-cpu", model=WEIGHTS_DIR / "lite.safetensors")["overall"]
+    assert exported["mae_bpm"] < 2
+    assert checkpoint == pytest.approx(exported, abs=0.02)

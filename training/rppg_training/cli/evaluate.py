@@ -25,6 +25,7 @@ from rppg_training.evaluation.report import PROTOCOLS
 )
 @click.option("--split", type=click.Choice(SPLITS), default="test", show_default=True, help="Of a dataset with one.")
 @click.option("--backend", type=click.Choice([*BACKENDS, *TORCH_BACKENDS]), default="auto", show_default=True)
+@click.option("--backbone-weights", metavar="FILE_OR_NAME", help="TDA-Phys's pretrained backbone, if it has moved.")
 @click.option("--group-by", multiple=True, metavar="KEY", help="Group by this key only. May be repeated.")
 @click.option("--ignore-boxes", is_flag=True, help="Detect faces even where the labels give their boxes.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of the table.")
@@ -44,6 +45,7 @@ def command(
     protocol: str | None,
     split: str,
     backend: str,
+    backbone_weights: str | None,
     group_by: tuple[str, ...],
     ignore_boxes: bool,
     as_json: bool,
@@ -65,6 +67,7 @@ def command(
         model,
         protocol,
         backend=backend,
+        backbone_weights=backbone_weights,
         detector=detector,
         cache_dir=cache_dir,
         workers=workers,

@@ -13,7 +13,7 @@ from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.errors import InputError
 from rppg_training.datasets.cache import FORMAT_VERSION, CachedRecording, read_entry, write_index
 from rppg_training.datasets.parallel import run_each
-from rppg_training.datasets.recording import Recording, UnusableRecordingError
+from rppg_training.datasets.recording import NO_LABELS, Recording, UnusableRecordingError
 
 log = logging.getLogger("rppg_edge")
 
@@ -62,7 +62,7 @@ def why_unusable(cached: CachedRecording, need_labels: bool, min_seconds: float)
     if not cached.stretches:
         return "no face was found in it; try another --detector, or label the face boxes"
     if need_labels and cached.labels.reference is None:
-        return "it has no labels; add its pulse waveform or heart rate"
+        return NO_LABELS
     stretches = cached.labelled_stretches if need_labels else cached.stretches
     longest = max((stop - start for start, stop in stretches), default=0)
     if longest < max(1, round(min_seconds * cached.frame_rate_hz)):

@@ -57,7 +57,8 @@ class CachedRecording:
         offset = (self.first_frame + start) * self.crop_px**2 * 3 * CROP_TYPE.itemsize
         # Mapped for this call only: a large dataset has more recordings than a process may keep files open.
         crops = np.memmap(self.crops_path, CROP_TYPE, "r", offset, shape)
-        return np.multiply(np.asarray(crops), np.float32(1 / STEPS_PER_LEVEL), dtype=np.float32)
+        levels: Floats = np.multiply(np.asarray(crops), np.float32(1 / STEPS_PER_LEVEL), dtype=np.float32)
+        return levels
 
     def section(self, start: int, stop: int) -> "CachedRecording":
         self._check_range(start, stop)

@@ -4,15 +4,17 @@ import os
 from array import array
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from rppg_edge.engines.manifest import StreamSpec
+from rppg_edge.errors import InputError
 from rppg_edge.faces.crop import crop_face
 from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.resampling import LONGEST_GAP_S, Resampler
 from rppg_training.datasets.cache import CROP_TYPE, STEPS_PER_LEVEL, CachedRecording
 from rppg_training.datasets.labels import Labels
-from rppg_training.datasets.recording import Recording
+from rppg_training.datasets.recording import Recording, UnusableRecordingError
 
 _HOLD_S = 3.0  # how long the last box stands in for a lost face
 
@@ -27,7 +29,10 @@ def crop_recording(recording: Recording, spec: StreamSpec, detector: str, crops_
     seen_s = cropped_s = previous_s = -np.inf
     with crops_path.open("wb") as file:
         for frame, time_s, boxes in recording.play(labels):
-            seen = next((found for found in tracker.update(frame, time_s, boxes) if found.visible), None)
+            try:
+                seen = next((found for found in tracker.update(frame, time_s, boxes) if found.visible), None)
+            except InputError as error:  # a labelled box that fits no face
+                raise UnusableRecordingError(f"at {time_s:.2f} s, {error}") from error
             if seen:
                 track += face is None or seen.face_id != face.face_id or seen_s != previous_s
                 face, seen_s = seen, time_s
@@ -38,9 +43,8 @@ def crop_recording(recording: Recording, spec: StreamSpec, detector: str, crops_
                 resampler = Resampler(spec.frame_rate_hz, origin_s=0.0)
             cropped_s = time_s
             for sample_s, crop in resampler.push(crop_face(frame, face, spec.crop_px, spec.crop_margin), time_s):
-                steps = crop * np.float32(STEPS_PER_LEVEL)
-                steps += 0.5
-                file.write(steps.clip(0, np.iinfo(CROP_TYPE).max, out=steps).astype(CROP_TYPE, order="C").data)
+                steps = cv2.addWeighted(crop, STEPS_PER_LEVEL, crop, 0, 0, dtype=cv2.CV_16U)  # rounds, in one pass
+                file.write(steps.astype(CROP_TYPE, copy=False).data)
                 times_s.append(sample_s)
                 tracks.append(track if seen else -1)
         file.flush()

@@ -31,7 +31,7 @@ def video_times_s(path: Path) -> Floats:
         ticks = sorted((packet.dts or 0) if packet.pts is None else packet.pts for packet in packets)
         if not ticks or not stream.time_base:
             raise SourceError(f"{path} holds no frames; copy it again")
-        return (np.array(ticks) - ticks[0]) * float(stream.time_base)
+        return np.array([tick - ticks[0] for tick in ticks], np.float64) * float(stream.time_base)
 
 
 def natural_key(name: object) -> list[str | int]:

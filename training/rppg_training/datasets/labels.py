@@ -71,7 +71,7 @@ def heart_rate_signal(time_s: Floats, values: Floats) -> Signal | None:
 def spread_over(frame_times_s: Floats, count: int) -> Floats:
     """Times for samples that have none, and are known to span the video."""
     duration_s = frame_times_s[-1] * len(frame_times_s) / max(len(frame_times_s) - 1, 1)
-    return np.arange(count) * duration_s / max(count, 1)
+    return np.linspace(0, float(duration_s), count, endpoint=False)
 
 
 def _finite_and_rising(time_s: Floats, values: Floats) -> tuple[Floats, Floats]:

@@ -12,6 +12,7 @@ from rppg_edge.frames import Frame
 from rppg_training.datasets.footage import video_frames
 from rppg_training.datasets.labels import Labels
 
+NO_LABELS = "it has no labels; add its pulse waveform or heart rate"
 _SPARE_FRAMES = 3  # loggers start and stop a moment apart from the camera
 _BOX_AGE_S = 0.5
 _FRAME_RATES_HZ = (1, 1000)
@@ -37,9 +38,13 @@ class Recording:
     use_boxes: bool = True  # those in the labels, instead of detection
     groups: Mapping[str, str] = field(default_factory=dict)
 
-    def read_labels(self) -> Labels:
+    def read_labels(self, required: bool = False) -> Labels:
+        """If `required`, a recording with a pulse must have its waveform or its rate."""
         try:
-            return self.label_reader()
+            labels = self.label_reader()
+            if required and self.has_pulse and labels.reference is None:
+                raise InputError(NO_LABELS)
+            return labels
         except (RppgError, FileNotFoundError) as error:
             raise UnusableRecordingError(_cause(error)) from error
         except ImportError:

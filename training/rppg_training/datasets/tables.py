@@ -17,6 +17,7 @@ from rppg_edge.errors import InputError
 _TITLE_LINES = 50
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([ ,.'])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")  # 1,234.5 or 1.234,5
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -32,12 +33,17 @@ def read_columns(path: Path, names: Mapping[str, str], complete: Iterable[str] =
             rows = csv.reader(islice(file, header_line, None), delimiter=separator, skipinitialspace=True)
             headings = next(rows)
             columns = _Columns(headings, names, set(complete))
-            for row in rows:
-                if any(map(str.strip, row)):
+            for index, row in enumerate(rows):
+                is_units = index == 0 and not any(map(str.isdecimal, "".join(row))) and not _is_missing(row)
+                if any(map(str.strip, row)) and not is_units:
                     columns.add(row, f"{path.name} line {header_line + rows.line_num}")
         except csv.Error as error:
             raise InputError(f"{path.name} is not a table ({error}); save it as CSV in UTF-8") from error
     return columns.finish(path)
+
+
+def _is_missing(row: list[str]) -> bool:
+    return all(cell.strip().lower() in _MISSING for cell in row)
 
 
 def _key(heading: str) -> str:
@@ -78,11 +84,11 @@ class _Columns:
     def _parse(self, text: str, name: str, where: str) -> float:
         if text.lower() in _MISSING and name not in self._complete:
             return math.nan
-        if not _NUMBER.fullmatch(text) or math.isinf(value := float(text.replace(",", "."))):
+        grouped = _GROUPED.fullmatch(text)
+        plain = text.replace(grouped[1], "") if grouped else text
+        if not _NUMBER.fullmatch(plain) or math.isinf(value := float(plain.replace(",", "."))):
             raise InputError(f"{where}: {name} is {text[:40]!r}; write a plain number, such as 1234.5")
-        mark = (
-            "point" if "." in text else "" if "," not in text else "?" if _MAYBE_THOUSANDS.fullmatch(text) else "comma"
-        )
+        mark = "?" if _MAYBE_THOUSANDS.fullmatch(text) else "comma" if "," in plain else "point" if "." in plain else ""
         if mark not in self._marks:
             self._marks[mark] = f"{where}: {name} is {text!r}"
         return value

@@ -14,7 +14,7 @@ from rppg_edge.errors import InputError
 from rppg_training.datasets.build import fill_cache, reject, why_unusable
 from rppg_training.datasets.cache import CachedRecording
 from rppg_training.datasets.parallel import run_each
-from rppg_training.datasets.recording import Recording
+from rppg_training.datasets.recording import Recording, UnusableRecordingError
 from rppg_training.evaluation.offline import Predict, score_cached
 from rppg_training.evaluation.prediction import predict_pulse, stream_pulse
 from rppg_training.evaluation.report import PROTOCOLS, Report
@@ -42,6 +42,7 @@ def evaluate(
     protocol: str | None = None,
     *,
     backend: str = "auto",
+    backbone_weights: str | None = None,
     detector: str = "cascade",
     cache_dir: Path | None = None,
     workers: int | None = None,
@@ -54,10 +55,12 @@ def evaluate(
     protocol = protocol or ("stream" if all(each.dataset == "plain" for each in recordings) else "clips")
     if protocol not in PROTOCOLS:
         raise InputError(f"there is no protocol {protocol!r}; use one of: {', '.join(PROTOCOLS)}")
-    engine, predict = _open_model(model, backend)
     # The published estimators give a rate for anything, so only the Monitor can be asked about a pulse-free video.
     streamed = [place for place, each in enumerate(recordings) if protocol == "stream" or not each.has_pulse]
     cropped = sorted(set(range(len(recordings))) - set(streamed))
+    if not skip_unusable:  # streaming cannot resume, so bad labels must not wait for their turn
+        _check_labels(recordings[place] for place in streamed)
+    engine, predict = _open_model(model, backend, backbone_weights)
 
     def outcomes() -> Iterator[tuple[int, VideoResult | str]]:
         ready = {}
@@ -94,8 +97,18 @@ def evaluate(
     return Report(str(model), engine.backend, protocol, in_order, skipped, beyond_test)
 
 
-def _open_model(model: str | Path, backend: str) -> tuple[Engine, Predict]:
+def _check_labels(recordings: Iterable[Recording]) -> None:
+    for recording in recordings:
+        try:
+            recording.read_labels(required=True)
+        except UnusableRecordingError as error:
+            reject(recording, str(error), skip=False)
+
+
+def _open_model(model: str | Path, backend: str, backbone_weights: str | None) -> tuple[Engine, Predict]:
     if Path(model).suffix.lower() not in CHECKPOINT_SUFFIXES:
+        if backbone_weights:
+            raise InputError(f"{model} is not a checkpoint; leave out --backbone-weights")
         engine = open_engine(model, backend)
         return engine, partial(stream_pulse, engine)
     import torch
@@ -106,5 +119,6 @@ def _open_model(model: str | Path, backend: str) -> tuple[Engine, Predict]:
     available = TORCH_BACKENDS if torch.cuda.is_available() else TORCH_BACKENDS[:1]
     if backend not in ("auto", *available):
         raise InputError(f"a checkpoint runs here on {' or '.join(available)}, not {backend}; use that, or export it")
-    network = load_checkpoint(model).to((available[-1] if backend == "auto" else backend).removeprefix("torch-"))
+    network = load_checkpoint(model, backbone_weights)
+    network.to((available[-1] if backend == "auto" else backend).removeprefix("torch-"))
     return NetworkEngine(network), partial(predict_pulse, network)

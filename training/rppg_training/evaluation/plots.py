@@ -16,13 +16,13 @@ from rppg_training.evaluation.scores import Trace, score
 _OURS, _REFERENCE = "#c0392b", "#34495e"
 _SHOWN_S = 10
 _MAX_LAG_S = 0.5
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}  # names may hold a $
 
 
 def write_plots(report: Report, folder: Path) -> None:
     """Write bland-altman.png, waveforms.png and spectra.png."""
     examples = _examples(report)
-    with rc_context(_STYLE):
+    # A name may hold a $, which is not mathematics.
+    with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
         figures = {"bland-altman": _bland_altman(report)}
         for name, draw in (("waveforms", _draw_waveform), ("spectra", _draw_spectrum)):
             count = max(len(examples), 1)

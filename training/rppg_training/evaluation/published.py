@@ -1,4 +1,4 @@
-"""The papers' results, each from a model trained on the same dataset."""
+"""The papers' results, for the report to show beside its own."""
 
 from dataclasses import dataclass
 

@@ -16,7 +16,7 @@ PROTOCOLS = {
     "stream": "the Monitor's readings, one a second",
 }
 _MAX_GROUP_VALUES = 12
-_HEADINGS = ("reference", "measured", "MAE", "RMSE", "r", "SNR dB", "coverage")
+_HEADINGS = ("reference", "measured", "MAE", "RMSE", "r", "SNR dB", "coverage", "false rate")
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,7 @@ class Report:
         rows: list[Sequence[str]] = [(f"{self.model} on {self.backend}",)]
         rows += [(f"Protocol {self.protocol}: {PROTOCOLS[self.protocol]}. Rates and errors are in bpm.",), ()]
         rows.append(("video", *_HEADINGS))
-        for video in self.videos:
-            verdict = f"no pulse, {video.false_readings} false readings"
-            rows.append(_row(video.name, [video]) if video.has_pulse else (video.name, verdict))
+        rows += [_row(video.name, [video]) for video in self.videos]
         for key, values in self.grouped(group_by).items():
             rows += [(), (f"by {key}", *_HEADINGS)]
             rows += [_row(f"{value} ({len(videos)})", videos) for value, videos in values.items()]
@@ -139,6 +137,7 @@ def _row(title: str, videos: Sequence[VideoResult]) -> tuple[str, ...]:
         *(_cell(value, ".2f") for value in (scores.mae_bpm, scores.rmse_bpm, scores.r)),
         _cell(scores.snr_db, ".1f"),
         _cell(scores.coverage, ".0%"),
+        f"{scores.pulse_free_videos_with_rate} of {scores.pulse_free_videos}" if scores.pulse_free_videos else "",
     )
 
 
@@ -150,5 +149,5 @@ def _align(rows: Sequence[Sequence[str]]) -> str:
     """A row of one cell is a line of text. Control characters in names cannot reach the terminal."""
     rows = [["".join(each if each.isprintable() else "?" for each in cell) for cell in row] or [""] for row in rows]
     width = max(len(row[0]) for row in rows if len(row) > 1)
-    lines = (row[0].ljust(width) + "".join(f" {cell:>9}" for cell in row[1:]) for row in rows)
+    lines = (row[0].ljust(width) + "".join(f" {cell:>10}" for cell in row[1:]) for row in rows)
     return "\n".join(line.rstrip() for line in lines)

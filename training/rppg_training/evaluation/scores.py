@@ -69,7 +69,7 @@ def score(videos: Sequence[VideoResult]) -> Scores:
     windows = [window for video in videos for window in video.windows]
     pairs = _pairs((window.heart_rate_bpm, window.reference_bpm) for window in windows)
     padded = _pairs((window.padded_heart_rate_bpm, window.padded_reference_bpm) for window in windows)
-    errors_bpm, padded_errors_bpm = (np.abs(each[:, 0] - each[:, 1]) for each in (pairs, padded))
+    errors_bpm, padded_errors_bpm = np.abs(pairs[:, 0] - pairs[:, 1]), np.abs(padded[:, 0] - padded[:, 1])
     varied = len(pairs) > 2 and np.ptp(pairs, axis=0).min() > 1e-6
     return Scores(
         videos=sum(video.has_pulse for video in videos),
@@ -78,7 +78,7 @@ def score(videos: Sequence[VideoResult]) -> Scores:
         mae_bpm=mean(errors_bpm),
         rmse_bpm=_root_mean_square(errors_bpm),
         mape_percent=mean(100 * errors_bpm / pairs[:, 1]),
-        r=float(np.corrcoef(pairs.T)[0, 1]) if varied else None,
+        r=float(np.corrcoef(pairs[:, 0], pairs[:, 1])[0, 1]) if varied else None,
         snr_db=mean(window.snr_db for window in windows),
         waveform_r=mean(window.waveform_r for window in windows),
         macc=mean(window.macc for window in windows),

@@ -6,15 +6,16 @@ from contextlib import ExitStack
 import numpy as np
 
 from rppg_edge.engines.base import Engine
+from rppg_edge.errors import InputError
 from rppg_edge.monitor import Monitor
 from rppg_edge.readings import Reading
 from rppg_edge.vitals.spectrum import estimate_rate_bpm
+from rppg_edge.vitals.trust import LONGEST_WINDOW_S
 from rppg_training.datasets.labels import Labels, Signal
-from rppg_training.datasets.recording import Recording, UnusableRecordingError
+from rppg_training.datasets.recording import Recording
 from rppg_training.evaluation import windows
 from rppg_training.evaluation.scores import Trace, VideoResult, Window
 
-WINDOW_S = 10.0
 WARM_UP_S = 6  # no reading is due before this
 _JITTER_S = 0.1
 _RATE_HZ = 30.0
@@ -27,12 +28,10 @@ def score_stream(engine: Engine | Callable[[], Engine], recording: Recording, de
         opened = engine if isinstance(engine, Engine) else stack.enter_context(engine())
         monitor = stack.enter_context(Monitor(detector=detector, max_faces=1, engine=opened))
         try:
-            labels = recording.read_labels()
-            if recording.has_pulse and labels.reference is None:
-                return "it has no labels; add its pulse waveform or heart rate"
+            labels = recording.read_labels(required=True)
             for frame, end_s, boxes in recording.play(labels):
                 readings += monitor.push(frame, end_s, boxes=boxes)
-        except UnusableRecordingError as error:
+        except InputError as error:  # from the recording, or from a labelled box
             return str(error)
         readings += monitor.flush()
     about = recording.dataset, recording.name, recording.subject, {**recording.groups, **labels.groups}
@@ -56,7 +55,7 @@ def score_readings(readings: Sequence[Reading], labels: Labels, end_s: float) ->
 
     results, traces = [], []
     for stop_s, rate_bpm in sorted([*rated, *missed], key=lambda pair: pair[0]):
-        count = round(min(WINDOW_S, stop_s) * _RATE_HZ)
+        count = round(min(LONGEST_WINDOW_S, stop_s) * _RATE_HZ)
         if count < windows.MIN_WINDOW_S * _RATE_HZ:
             continue
         time_s = stop_s + np.arange(-count, 0) / _RATE_HZ
