@@ -55,8 +55,8 @@ def speed(pythons: dict[str, Path], data: Path, folder: Path) -> dict[str, dict[
     """Rows of the table: a figure for each tool."""
     contact = data / "clips" / "contact.mp4"
     encode = ("-an", "-c:v", "libx264", "-crf", "23", "-vf")
-    typical = ffmpeg("-i", contact, *encode, "pad=768:480:64:0", folder / "typical.mp4")
-    hd = looped(ffmpeg("-i", contact, *encode, "scale=960:720,pad=1280:720:160:0", folder / "hd.mp4"), folder)
+    typical = ffmpeg("-i", contact, *encode, "scale=768:480,setsar=1", folder / "typical.mp4")
+    hd = looped(ffmpeg("-i", contact, *encode, "scale=1280:720,setsar=1", folder / "hd.mp4"), folder)
     clips = {"768x480 at CRF 23": typical, "closeup.mp4": data / "clips" / "closeup.mp4", "contact.mp4": contact}
     jobs = [["file", typical]]  # to warm up
     for clip in clips.values():
