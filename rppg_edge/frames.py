@@ -96,7 +96,7 @@ class Frame:
         self._matrix, self._full_range = matrix, full_range
 
     def to_rgb(self, samples: list[Floats]) -> Floats:
-        """Float32 RGB from equally sized float32 pictures, one made from each plane. Not clipped."""
+        """Float32 RGB, not clipped, from equally sized float32 pictures that hold the planes' channels in order."""
         channels = "".join(plane.channels for plane in self.planes)
         merged = samples[0] if len(samples) == 1 else cv2.merge(samples)
         return np.asarray(cv2.transform(merged, _rgb_matrix(channels, self._matrix, self._full_range)))

@@ -17,13 +17,13 @@ from rppg_edge.faces.face import Face
 from rppg_edge.faces.sampling import glimpse
 from rppg_edge.frames import Frame
 
-_PEAK_MS_PER_S, _LEAST_FRAME_MS = 60.0, 1.0
+_PEAK_MS_PER_S, _LEAST_FRAME_MS = 50.0, 1.0
 _START_MS = 280.0  # one full scan of a VGA frame
 _EMPTY_MS_PER_S, _EMPTY_SAVED_MS = 7.0, 80.0
-_BUSY_MS_PER_S, _BUSY_SAVED_MS = 2.0, 45.0  # while a face is being measured
-_CALM_MS_PER_S = 0.7  # of that, for tiles where nothing has changed
+_BUSY_MS_PER_S, _BUSY_SAVED_MS = 1.5, 40.0  # while a face is being measured
+_CALM_MS_PER_S = 0.5  # of that, for tiles where nothing has changed
 _REWARD_MS = 10.0  # where there is one face there are often more
-_WATCH_EVERY_S = 0.2
+_WATCH_EVERY_S = 0.25
 _WATCH_CELLS = 36
 _CHANGED_LOG_LEVEL = 0.15
 _CHANGED_SHARE = 0.15  # of the area of a face that the tile looks for

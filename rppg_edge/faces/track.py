@@ -4,7 +4,7 @@ import cmath
 import math
 
 from rppg_edge.arrays import Floats
-from rppg_edge.faces.alignment import Match, Patches, Template
+from rppg_edge.faces.alignment import Match, Template
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.sampling import skin_colour
 from rppg_edge.frames import Frame
@@ -17,7 +17,7 @@ _SUDDEN_CHANGE = 0.1  # above this a change between frames is a cover or another
 _SLIGHT_CHANGE = 0.002
 _OTHER_TINT = 0.08  # in log(red / green) or log(blue / green)
 
-_CHECK_EVERY_S, _URGENT_CHECK_EVERY_S = 2.0, 0.25
+_CHECK_EVERY_S, _URGENT_CHECK_EVERY_S = 3.0, 0.25
 _SEARCH_EVERY_S = 0.1
 _TINT_EVERY_S = 0.5
 _SETTLED_S = 3.0
@@ -40,7 +40,7 @@ class Track:
         self._time_s = self._searched_s = self._keyed_s = self._tinted_s = time_s
         self._centre, self._axis = face.centre, face.axis
         self._velocity = 0j  # pixels a second
-        self._template = self._settled_template = Template(Patches(frame), face.centre, face.axis)
+        self._template = self._settled_template = Template(frame, face.centre, face.axis)
         self._residual: Floats | float = 0.0
         self._gain = 1.0
         self._tint = _tint(frame, face.centre, face.axis)
@@ -53,13 +53,12 @@ class Track:
 
     def follow(self, frame: Frame, time_s: float) -> None:
         elapsed_s, self._time_s = time_s - self._time_s, time_s
-        patches = Patches(frame)
-        match = self._template.align(patches, self._centre + self._velocity * min(elapsed_s, 0.1), self._axis)
+        match = self._template.align(frame, self._centre + self._velocity * min(elapsed_s, 0.1), self._axis)
         change = self._change(frame, match)
         if change is None and (self.visible or time_s - self._searched_s >= _SEARCH_EVERY_S):
             self._searched_s = time_s
-            start = self._template.search(Patches(frame), self._centre, self._axis)
-            match = self._template.align(patches, start, self._axis)
+            start = self._template.search(frame, self._centre, self._axis)
+            match = self._template.align(frame, start, self._axis)
             change = self._change(frame, match)
         self.mismatch, self._velocity = match.mismatch, 0j
         if change is not None:
@@ -87,7 +86,7 @@ class Track:
 
     def suits_better(self, frame: Frame, other: "Track") -> bool:
         """Whether the face that another track is following looks much more like this track's."""
-        return self._template.align(Patches(frame), other._centre, other._axis).mismatch < 0.5 * other.mismatch
+        return self._template.align(frame, other._centre, other._axis).mismatch < 0.5 * other.mismatch
 
     def wants_check(self, time_s: float) -> bool:
         return self.visible and time_s - self.checked_s >= (_URGENT_CHECK_EVERY_S if self._is_stale else _CHECK_EVERY_S)
@@ -112,16 +111,15 @@ class Track:
 
     def _rekey(self, frame: Frame, time_s: float) -> None:
         """Take a new template at the reported pose, which therefore does not move."""
-        patches = Patches(frame)
         # Template after template, a track could creep onto someone who passes in front.
         if time_s - self._keyed_s > _SETTLED_S:
             self._settled_template = self._template
-        likeness = self._settled_template.align(patches, self._centre, self._axis)
+        likeness = self._settled_template.align(frame, self._centre, self._axis)
         if likeness.mismatch > _STRANGER_MISMATCH + 2 * self._usual_change:
             return
         shift, stretch = self._offset
         self._centre, self._axis, self._keyed_s = self.face.centre, self.face.axis, time_s
-        self._template = Template(patches, self._centre, self._axis)
+        self._template = Template(frame, self._centre, self._axis)
         self._residual, self._gain, self.mismatch = 0.0, 1.0, 0.0
         self._detected, self._goal, self._eased, self._offset = (
             ((pose[0] - shift) / cmath.exp(stretch), pose[1] - stretch)
