@@ -13,7 +13,7 @@ from rppg_training.networks.streaming import History, Network
 _PRODUCTS = {getattr(torch.ops.aten, name).default for name in ("convolution", "mm", "addmm", "bmm")}
 
 
-class _HalfProducts(TorchDispatchMode):
+class HalfProducts(TorchDispatchMode):
     """Sums FP16 products in FP32 and rounds once, as a GPU does. Most CPUs have only a very slow FP16 loop."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
@@ -35,5 +35,5 @@ def play_network(network: Network, steps: Iterable[Floats]) -> Floats:
 
 def play_half_network(network: Network, steps: Iterable[Floats]) -> Floats:
     """As `play_network`, for FP16 layers: every activation is rounded, where ONNX Runtime's CPU would keep FP32."""
-    with _HalfProducts():
+    with HalfProducts():  # type: ignore[no-untyped-call]
         return play_network(network, steps)

@@ -9,6 +9,7 @@ from rppg_edge.cli import cli
 from rppg_edge.engines.cuda import engine_cache, probe
 from rppg_edge.engines.manifest import read_manifest
 from rppg_edge.errors import BackendError
+from rppg_edge.measurement import measure
 from rppg_training.checkpoints import save_checkpoint
 from rppg_training.networks.lite import Lite, LiteConfig
 
@@ -84,3 +85,11 @@ def test_mistakes_name_the_remedy_and_write_nothing(arguments, status, words):
     assert result.exit_code == status
     assert words in result.stderr + str(result.exception)
     assert files() == ["m.onnx", "m.safetensors"]
+
+
+def test_the_published_contrast_phys_reads_real_faces(shared):
+    result = CliRunner().invoke(cli, ["export", str(shared / "models/contrast_phys_ubfc.pt"), "-o", "real.onnx"])
+    assert "Wrote real.onnx: contrast-phys, fp32, delay 0.90 s" in result.stdout
+    for clip, rate_bpm in (("contact", 75.4), ("closeup", 53)):
+        measurement = measure(shared / f"data/clips/{clip}.mp4", model="real.onnx", backend="onnx-cpu")
+        assert measurement.heart_rate_bpm == pytest.approx(rate_bpm, abs=2)

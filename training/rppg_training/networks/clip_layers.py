@@ -43,7 +43,7 @@ def with_past(x: Tensor, history: History, name: str, length: int) -> Tensor:
 
 
 def halve_side(x: Tensor) -> Tensor:
-    return functional.avg_pool2d(x.flatten(0, 1), 2).unflatten(0, (-1, x.shape[1]))
+    return torch.unflatten(functional.avg_pool2d(x.flatten(0, 1), 2), 0, (-1, x.shape[1]))
 
 
 def halve_time(x: Tensor) -> Tensor:

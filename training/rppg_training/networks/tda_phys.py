@@ -167,8 +167,8 @@ class TdaPhys(Network):
         if self.config.pixel_scaling == "paper":
             return (windows - 127.5) / 128
         if self.config.pixel_scaling == "imagenet":
-            mean, deviation = windows.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]) * 255
-            return (windows - mean) / deviation
+            mean, deviation = windows.new_tensor([0.485, 0.456, 0.406]), windows.new_tensor([0.229, 0.224, 0.225])
+            return (windows / 255 - mean) / deviation
         # A random backbone has no features to lose, and learns far sooner from each pixel's change alone.
         still = windows.mean(1, keepdim=True)
         return ((windows - still) / (still + 4) * 40).tanh() * 8

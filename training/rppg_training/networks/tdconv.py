@@ -1,5 +1,6 @@
 """TDConv: a temporal difference convolution (Yu et al., 2022), batch norm and ReLU, from tokens to tokens."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
@@ -15,7 +16,7 @@ class TdConv(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """(B, N, inputs) to (B, N, outputs). Tokens are a channels-last volume already, so nothing is copied."""
-        volume = tokens.unflatten(1, self.grid).permute(0, 4, 1, 2, 3)
+        volume = torch.unflatten(tokens, 1, self.grid).permute(0, 4, 1, 2, 3)
         if self.norm is None:
             volume = self.conv(volume)
         else:

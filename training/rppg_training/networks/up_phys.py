@@ -63,7 +63,7 @@ class Ram(nn.Module):
         profiles = torch.cat([attended.mean(3), attended.mean(2)], 2)
         rows, columns = functional.elu(self.norm(self.squeeze(profiles))).split(x.shape[2], 2)
         gates = _outer(self.rows(rows).sigmoid(), self.columns(columns).sigmoid())
-        return ((attended if self.gate == "G" else x) * gates).unflatten(0, (-1, clip.shape[1]))
+        return torch.unflatten((attended if self.gate == "G" else x) * gates, 0, (-1, clip.shape[1]))
 
     def fold(self) -> None:
         assert isinstance(self.norm, nn.BatchNorm1d)

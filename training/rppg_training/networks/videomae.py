@@ -46,10 +46,10 @@ class Block(nn.Module):
         return tokens + change
 
     def _attend(self, tokens: Tensor) -> Tensor:
-        query, key, value = (part.unflatten(2, (self.heads, -1)) for part in self.qkv(tokens).chunk(3, 2))
+        query, key, value = (torch.unflatten(part, 2, (self.heads, -1)) for part in self.qkv(tokens).chunk(3, 2))
         query, value = query.transpose(1, 2), value.transpose(1, 2)
         if self.explicit_attention:
-            mixed: Tensor = ((query * query.shape[3] ** -0.5) @ key.permute(0, 2, 3, 1)).softmax(-1) @ value
+            mixed = ((query * query.shape[3] ** -0.5) @ key.permute(0, 2, 3, 1)).softmax(-1) @ value
         else:
             mixed = functional.scaled_dot_product_attention(query, key.transpose(1, 2), value)
         return mixed.transpose(1, 2).flatten(2)
