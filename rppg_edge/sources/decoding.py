@@ -91,6 +91,7 @@ class Decoder:
                 format=wanted,
                 src_color_range=levels,
                 dst_color_range=levels,
+                threads=1,  # more cost more to wake than they save
             )
 
         if wanted in _PACKED:

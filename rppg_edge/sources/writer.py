@@ -90,6 +90,7 @@ class VideoWriter:
                 self._stream.height,
                 self._stream.pix_fmt,
                 interpolation=Interpolation.AREA,
+                threads=1,
             )
             picture.pts, picture.time_base = pts, self._tick_s
             self._container.mux(self._stream.encode(picture))

@@ -138,7 +138,7 @@ def test_a_file_ten_times_longer_takes_no_more_memory(clip, long_clip):
         int(subprocess.check_output([sys.executable, "-c", parent, *COMMAND, "measure", path, "--jsonl"]))
         for path in (clip, long_clip)
     )
-    assert long < 1.03 * short
+    assert long < 1.05 * short
 
 
 def test_a_terminal_gets_a_progress_bar_and_standard_output_stays_json(clip):

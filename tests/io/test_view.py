@@ -131,7 +131,8 @@ def test_the_page_shows_video_box_waveform_and_rate(page, clip):
         try:
             url = re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())[0]
             page.goto(url)
-            page.wait_for_selector("#state:text('Ended')")
+            state = page.wait_for_selector("#state:text-matches('Ended|Disconnected')").inner_text()
+            assert state == "Ended", process.communicate(timeout=10)
             assert float(page.inner_text(".rate b")) == pytest.approx(RATE_BPM, abs=1)
             painted(page, "#video", [0x34, 0xD3, 0x99])
             painted(page, ".wave", [0xFB, 0x71, 0x85])

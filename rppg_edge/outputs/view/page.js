@@ -98,14 +98,16 @@ function drawBox(pen, face, unit) {
 async function drawFrames() {
   for (let frame = null; frame !== newest; ) {
     frame = newest;
-    const picture = Object.assign(new Image(), { src: `data:image/jpeg;base64,${frame.jpeg}` });
-    await picture.decode().catch(() => null);
-    if (frame.epoch !== epoch || !picture.naturalWidth) continue;
+    // A bitmap can be freed at once; an image with a new address each frame would fill the browser's cache.
+    const jpeg = Uint8Array.from(atob(frame.jpeg), (letter) => letter.charCodeAt(0));
+    const picture = await createImageBitmap(new Blob([jpeg])).catch(() => null);
+    if (frame.epoch !== epoch || !picture) continue;
     const scale = 1280 / Math.max(frame.width, frame.height); // more than the picture has, for crisp labels
     Object.assign(video, { width: frame.width * scale, height: frame.height * scale, className: "" });
     const pen = video.getContext("2d");
     pen.scale(scale, scale);
     pen.drawImage(picture, 0, 0, frame.width, frame.height);
+    picture.close();
     for (const face of frame.faces) drawBox(pen, face, 1.6 / scale);
     for (const card of cards.values()) drawWave(card, frame.time_s);
   }
