@@ -30,7 +30,9 @@ _WEIGHT = np.sqrt(np.clip(4 * (1 - np.hypot(_X / 0.42, _Y / 0.48)), 0, 1) * np.c
 _LIGHT = np.stack([np.ones_like(_X), _X, _Y]) * _WEIGHT
 _LIGHT = np.linalg.qr(_LIGHT.T)[0].T
 _AREA = float(_WEIGHT @ _WEIGHT)
-_BLUR = np.exp(-((np.subtract.outer(_LINE, (np.arange(_SAMPLES) - (_SAMPLES - 1) / 2) / _SAMPLES_PER_CELL) / 0.8) ** 2) / 2)
+_BLUR = np.exp(
+    -((np.subtract.outer(_LINE, (np.arange(_SAMPLES) - (_SAMPLES - 1) / 2) / _SAMPLES_PER_CELL) / 0.8) ** 2) / 2
+)
 _BLUR = (_BLUR * (_BLUR > 1e-3) / _BLUR.sum(axis=1, keepdims=True)).astype(np.float32)  # tiny floats are slow
 _BLUR_COLUMNS = _BLUR.T.copy()
 

@@ -1,62 +1,89 @@
-"""Exact means over a grid of boxes with fractional edges."""
+"""Means over boxes with fractional edges, centred on a turned grid.
 
+Turning a small crop after it is averaged would be cheaper, but the interpolation error then follows the head's
+roll, and is as strong as the pulse.
+"""
+
+import math
 from functools import lru_cache
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from rppg_edge.arrays import Floats
-from rppg_edge.faces.sampling import covering, packed
+from rppg_edge.arrays import Floats, Pixels
+from rppg_edge.faces.sampling import covering, packed, warp
 from rppg_edge.frames import Plane
 
-_THIS_AND_NEXT = np.array([[0], [1]])
+_EXACT_UP_TO = 64  # cells a side. Finer grids are filtered and interpolated: several times faster, to 1/32 pixel
+_NEXT_COLUMN_AND_ROW = np.array([[0, 1], [0, 1 << 16]], np.int32).reshape(2, 1, 2, 1)
+_EDGE_SIGNS = np.array([[-1], [1]], np.float32)
 
 
-def area_means(planes: tuple[Plane, ...], centre: complex, cell_px: float, count: int, row_step: int = 1) -> Floats:
-    """An upright grid of square cells about `centre`, in planes of one size: float32 (count, count, channels).
+def area_means(planes: tuple[Plane, ...], centre: complex, step: complex, count: int, row_step: int = 1) -> Floats:
+    """Cells `step` apart about `centre`, in planes of one size: float32 (count, count, channels).
 
     Frame edges are replicated. With a `row_step`, one row stands for that many.
     """
-    x_span, y_span = planes[0].x_span_px, planes[0].y_span_px
     plane_height, plane_width = planes[0].pixels.shape[:2]
     first_row = min((row_step - 1) // 2, plane_height - 1)
-    x, y = centre.real / x_span, (centre.imag / y_span - first_row - 0.5) / row_step + 0.5
-    width, height = cell_px / x_span, cell_px / (y_span * row_step)
-    left, right = covering(x, width * count / 2, plane_width)
-    top, bottom = covering(y, height * count / 2, len(range(first_row, plane_height, row_step)))
-    rows_read = slice(first_row + top * row_step, first_row + bottom * row_step, row_step)
-    parts = [packed(plane.pixels[rows_read, left:right]) for plane in planes]
-    sums = cv2.integral(parts[0] if len(parts) == 1 else cv2.merge(parts))
+    x_span, y_span = planes[0].x_span_px, planes[0].y_span_px * row_step
+    x, y = centre.real / x_span, centre.imag / y_span + 0.5 - (first_row + 0.5) / row_step
+    width, height = max(abs(step) / x_span, 1.0), max(abs(step) / y_span, 1.0)  # of a box, in samples
+    reach_px = (abs(step.real) + abs(step.imag)) * (count - 1) / 2
+    x_reach, y_reach = reach_px / x_span + width / 2 + 1, reach_px / y_span + height / 2 + 1
+    left, right = covering(x, x_reach, plane_width)
+    top, bottom = covering(y, y_reach, len(range(first_row, plane_height, row_step)))
+    rows = slice(first_row + top * row_step, first_row + bottom * row_step, row_step)
+    parts = [packed(plane.pixels[rows, left:right]) for plane in planes]
+    region = parts[0] if len(parts) == 1 else np.asarray(cv2.merge(parts))
+    x, y = x - left, y - top
 
-    # Between samples the sums are linear. Past the last one they are extrapolated, which repeats that sample.
-    edges = np.array(((width, x - left), (height, y - top))).dot(_edge_steps(count))
-    whole = edges.astype(np.intp)
-    if whole[0, 0] < 0 or whole[1, 0] < 0 or whole[0, -1] >= right - left or whole[1, -1] >= bottom - top:
-        whole = whole.clip(0, ((right - left - 1,), (bottom - top - 1,)))
-    x_part, y_part = edges - whole
-    channels = sums.size // (sums.shape[0] * sums.shape[1])
-    columns = (whole[0].repeat(channels) * channels + _column_steps(count, channels)).ravel()
-    rows = whole[1] + _THIS_AND_NEXT
-    above, below = sums.reshape(len(sums), -1).take(rows, axis=0).take(columns, axis=2).astype(float)
-    below -= above
-    below *= y_part[:, None]
-    below += above
-    before, after = (below[1:] - below[:-1]).reshape(count, 2, -1).swapaxes(0, 1).copy()
-    after -= before
-    after *= x_part.repeat(channels)
-    after += before
-    cells: Floats = (after[:, channels:] - after[:, :-channels]).astype(np.float32)
+    if count > _EXACT_UP_TO:
+        means = cv2.sepFilter2D(region, cv2.CV_32F, _box(width), _box(height), borderType=cv2.BORDER_REPLICATE)
+        return warp(means, x, y, step, x_span, y_span, count, count).reshape(count, count, -1)
+    to_x, to_y = (step.real / x_span, -step.imag / x_span), (step.imag / y_span, step.real / y_span)
+    placing = (*to_x, x - width / 2), (*to_x, x + width / 2), (*to_y, y - height / 2), (*to_y, y + height / 2)
+    edges = np.array(placing, np.float32).dot(_grid(count)).reshape(2, 2, -1)
+    inside = x_reach <= x <= right - left - x_reach and y_reach <= y <= bottom - top - y_reach
+    cells = _box_sums(region, edges, inside)
     cells *= 1 / (width * height)
-    return cells.reshape(count, count, channels)
+    return cells.reshape(count, count, -1)
 
 
-@lru_cache(maxsize=256)
-def _edge_steps(count: int) -> Floats:
-    return np.stack([np.arange(count + 1) - count / 2, np.ones(count + 1)])
+def _box_sums(region: Pixels, edges: Floats, inside: bool) -> Floats:
+    """Exact sums over boxes whose edges are laid out as (x or y, low or high, box). Overwrites `edges`."""
+    # Between samples an integral image is linear. Extrapolating it past the last one repeats that sample.
+    whole = np.floor(edges)
+    if not inside:
+        whole[0].clip(0, region.shape[1] - 1, out=whole[0])
+        whole[1].clip(0, region.shape[0] - 1, out=whole[1])
+    edges -= whole
+    places = whole.astype(np.int32)
+    places[1] <<= 16  # a column and a row then add up to one of OpenCV's pairs of int16
+    columns, rows = (places[:, :, None] + _NEXT_COLUMN_AND_ROW).reshape(2, 4, -1)
+    points = (rows[:, None] + columns).view(np.int16).reshape(16, -1, 2)
+    corners = cv2.remap(cv2.integral(region), points, None, cv2.INTER_NEAREST).reshape(4, 4, -1)
+
+    # Along each axis the four weights add up to 0. Taking the first corner from the others, as integers, both
+    # saves a term and brings the sums within a float32's precision.
+    weights = np.empty((2, 3, edges.shape[2]), np.float32)
+    np.multiply(edges, _EDGE_SIGNS, out=weights[:, ::2])
+    np.subtract(1, edges[:, 1], out=weights[:, 1])
+    if region.ndim == 3:
+        weights = cv2.merge([weights.reshape(6, -1)] * region.shape[2]).reshape(2, 3, -1)
+    strips = np.einsum("rcn,cn->rn", (corners[:, 1:] - corners[:, :1]).astype(np.float32), weights[0])
+    sums: Floats = np.einsum("rn,rn->n", strips[1:] - strips[0], weights[1])
+    return sums
 
 
-@lru_cache(maxsize=256)
-def _column_steps(count: int, channels: int) -> NDArray[np.intp]:
-    """From the start of each edge's column to its channels, and to those of the next column."""
-    return np.tile(np.arange(channels), count + 1) + channels * _THIS_AND_NEXT
+def _box(width: float) -> Floats:
+    """A filter that averages over a fractional number of samples."""
+    half = math.ceil((width - 1) / 2)
+    return np.minimum((width + 1) / 2 - abs(np.arange(-half, half + 1)), 1.0) / width
+
+
+@lru_cache(maxsize=16)
+def _grid(count: int) -> Floats:
+    """A column of (x, y, 1) for each cell, in cells from the centre."""
+    down, across = np.indices((count, count)).reshape(2, -1) - (count - 1) / 2
+    return np.stack([across, down, np.ones_like(down)]).astype(np.float32)

@@ -5,9 +5,11 @@ writes a picture small enough for OpenCV to keep it on the calling thread.
 """
 
 import math
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.frames import Frame, Plane
@@ -16,7 +18,7 @@ from rppg_edge.frames import Frame, Plane
 def gray_samples(frame: Frame, centre: complex, step: complex, width: int, height: int) -> Pixels:
     """Interpolated brightness on a grid about `centre`. `step` leads from one sample to the next."""
     plane = frame.planes[0]
-    return plane.gray(_warp(plane, centre, step, width, height))
+    return plane.gray(_plane_samples(plane, centre, step, width, height))
 
 
 def glimpse(frame: Frame, centre: complex, step: complex, width: int, height: int) -> Pixels:
@@ -28,7 +30,9 @@ def glimpse(frame: Frame, centre: complex, step: complex, width: int, height: in
 
 def colour_glimpse(frame: Frame, centre: complex, step: complex, width: int, height: int) -> Floats:
     """As `gray_samples`, in float32 RGB."""
-    return frame.to_rgb([_warp(plane, centre, step, width, height).astype(np.float32) for plane in frame.planes])
+    return frame.to_rgb(
+        [_plane_samples(plane, centre, step, width, height).astype(np.float32) for plane in frame.planes]
+    )
 
 
 def skin_colour(frame: Frame, centre: complex, axis: complex) -> tuple[float, float, float]:
@@ -37,7 +41,7 @@ def skin_colour(frame: Frame, centre: complex, axis: complex) -> tuple[float, fl
     return max(red, 0) + 4, max(green, 0) + 4, max(blue, 0) + 4
 
 
-def _warp(plane: Plane, centre: complex, step: complex, width: int, height: int) -> Pixels:
+def _plane_samples(plane: Plane, centre: complex, step: complex, width: int, height: int) -> Pixels:
     pixels, x_span, y_span = plane.pixels, plane.x_span_px, plane.y_span_px
     x, y = centre.real / x_span, centre.imag / y_span
     if not is_packed(pixels):  # copy only the samples that matter
@@ -50,6 +54,13 @@ def _warp(plane: Plane, centre: complex, step: complex, width: int, height: int)
         pixels = packed(pixels[top:bottom:skip, left:right:skip])
         x, y = (x - left - 0.5) / skip + 0.5, (y - top - 0.5) / skip + 0.5
         x_span, y_span = x_span * skip, y_span * skip
+    return warp(pixels, x, y, step, x_span, y_span, width, height)
+
+
+def warp(
+    samples: NDArray[Any], x: float, y: float, step: complex, x_span: int, y_span: int, width: int, height: int
+) -> NDArray[Any]:
+    """Interpolate a grid about sample (x, y). `step` is in frame pixels, of which each sample spans several."""
     corner = -step * complex(width - 1, height - 1) / 2
     matrix = np.array(
         (
@@ -58,7 +69,7 @@ def _warp(plane: Plane, centre: complex, step: complex, width: int, height: int)
         )
     )
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(cv2.warpAffine(pixels, matrix, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE))
+    return np.asarray(cv2.warpAffine(samples, matrix, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE))
 
 
 def covering(middle: float, reach: float, length: int) -> tuple[int, int]:
