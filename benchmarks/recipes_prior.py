@@ -16,7 +16,7 @@ from rppg_training.recipes.paper import Schedule
 from rppg_training.recipes.up_phys import CLIP_S, UpPhysRecipe
 from rppg_training.synthetic import Conditions, SyntheticClips
 
-STEPS = 1500
+STEPS = 307
 SCHEDULE = Schedule(epochs=1, learning_rate=1e-3, batch_clips=4, anneal=True)
 # No swaying and no flicker: the contrastive loss would take any rhythm that the whole face shares for the pulse.
 CONDITIONS = Conditions(severity=0.25, pulse_share=1, rhythm_share=0, rate_bpm=(42, 180))
