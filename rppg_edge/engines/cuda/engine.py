@@ -147,28 +147,31 @@ class CudaEngine(Engine):
 
     def _run(self, frames: Mapping[int, Floats], lanes: list[Lane]) -> None:
         """While one lane computes, the next ones' crops are being copied to pinned memory and uploaded."""
-
-        def stage(lane: Lane, first: int = 0, stride: int = 1) -> None:
-            for row, staged in _occupied(lane, lane.frames)[first::stride]:
-                staged[...] = frames[row]
-
-        def stage_in_threads(lane: Lane) -> list[Future[None]]:
-            stride = min(_COPY_THREADS, len(lane.rows))
-            return [self._workers.submit(stage, lane, first, stride) for first in range(stride)]
-
-        threaded = len(frames) > 1 and lanes[0].frames.nbytes >= _THREADED_COPY_BYTES
-        copies = [stage_in_threads(lane) if threaded else [] for lane in lanes]
+        threaded = len(frames) * lanes[0].frames[0].nbytes >= _THREADED_COPY_BYTES
+        copies = [self._stage_in_threads(frames, lane) if threaded else [] for lane in lanes]
         try:
             for rank, lane in enumerate(lanes):
                 for copy in copies[rank]:
                     copy.result()
                 if not threaded:
-                    stage(lane)
+                    _copy([(staged, frames[row]) for row, staged in _occupied(lane, lane.frames)])
                 lane.launch(overlap=rank > 0)
         finally:
             if threaded:
                 wait([copy for group in copies for copy in group])
             self._gpu.synchronize()
+
+    def _stage_in_threads(self, frames: Mapping[int, Floats], lane: Lane) -> list[Future[None]]:
+        pairs = [(staged, frames[row]) for row, staged in _occupied(lane, lane.frames)]
+        if len(pairs) == 1:
+            pairs = list(zip(*pairs[0], strict=True))  # frame by frame
+        shares = range(min(_COPY_THREADS, len(pairs)))
+        return [self._workers.submit(_copy, pairs[first::_COPY_THREADS]) for first in shares]
+
+
+def _copy(pairs: list[tuple[Floats, Floats]]) -> None:
+    for target, source in pairs:
+        target[...] = source
 
 
 def _occupied(lane: Lane, values: Floats) -> list[tuple[int, Floats]]:

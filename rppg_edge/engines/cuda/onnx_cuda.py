@@ -19,6 +19,7 @@ from rppg_edge.engines.onnx_cpu import DTYPES
 from rppg_edge.errors import BackendError
 
 _PROVIDER = "CUDAExecutionProvider"
+_SLOWER_FUSIONS = {"ConvAddFusion", "MatMulAddFusion"}  # than the separate addition that each would replace
 
 
 class OnnxCudaEngine(CudaEngine):
@@ -76,7 +77,11 @@ class SessionProgram:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         try:
             session = onnxruntime.InferenceSession(
-                self._graph, options, [(_PROVIDER, self._provider_options)], enable_fallback=False
+                self._graph,
+                options,
+                [(_PROVIDER, self._provider_options)],
+                enable_fallback=False,
+                disabled_optimizers=_SLOWER_FUSIONS,
             )
             if _PROVIDER not in session.get_providers():
                 raise RuntimeError("its CUDA provider did not load")

@@ -18,8 +18,12 @@ def onnxruntime_gpu_swap() -> str:
     return f"run `pip uninstall -y onnxruntime onnxruntime-gpu && pip install {package}`{source}"
 
 
+def has_cuda_provider() -> bool:
+    return "CUDAExecutionProvider" in import_module("onnxruntime").get_available_providers()
+
+
 def onnx_cuda_problem() -> str | None:
-    if "CUDAExecutionProvider" not in import_module("onnxruntime").get_available_providers():
+    if not has_cuda_provider():
         return f"the installed ONNX Runtime has no CUDA provider; {onnxruntime_gpu_swap()}"
     return gpu_problem()
 

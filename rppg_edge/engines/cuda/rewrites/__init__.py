@@ -5,7 +5,11 @@ from pathlib import Path
 from rppg_edge.engines.cuda.rewrites.channels_last import move_channels_last
 from rppg_edge.engines.cuda.rewrites.editor import Editor
 from rppg_edge.engines.cuda.rewrites.half import compute_in_half
-from rppg_edge.engines.cuda.rewrites.launches import assume_active, even_out_concats, multiply_pointwise_convolutions
+from rppg_edge.engines.cuda.rewrites.launches import (
+    assume_active,
+    multiply_pointwise_convolutions,
+    separate_small_biases,
+)
 from rppg_edge.engines.cuda.rewrites.plugin import difference_convolutions, use_plugin
 from rppg_edge.engines.cuda.rewrites.transformer import fuse_attention, fuse_gelus, fuse_residual_norms
 
@@ -16,7 +20,7 @@ _FOR_ONNXRUNTIME = (
     fuse_residual_norms,
     multiply_pointwise_convolutions,
     move_channels_last,
-    even_out_concats,
+    separate_small_biases,
 )
 
 

@@ -1,7 +1,6 @@
 """Keeps feature maps and their state channels-last, the layout that cuDNN's tensor-core kernels read.
 
-The result is still in standard operators: each convolution and pool sits between two transposes, which cancel with
-those that ONNX Runtime adds for its channels-last kernels.
+The result is still in standard operators, so it runs on the CPU too.
 """
 
 import math
@@ -21,8 +20,9 @@ from rppg_edge.engines.cuda.rewrites.editor import (
     row_shape,
     slice_range,
 )
+from rppg_edge.engines.cuda.rewrites.layers import apply_layer, average_colours, between_transposes
 
-_ELEMENTWISE = ("Elu", "Relu", "Add", "Mul", "Cast", "Where")
+_ELEMENTWISE = ("Elu", "Relu", "Add", "Sub", "Mul", "Div", "Pow", "Cast", "Where")
 
 
 class _Twin(NamedTuple):
@@ -55,6 +55,8 @@ class _Pass:
         for node in editor.visit():
             if temporal := unfolded.get(node):
                 self._convolve_over_time(temporal)
+            elif node.op_type == "ReduceMean":
+                self._average_frames(node)
             elif twin := self._follow(node):
                 self._adopt(node.outputs[0], twin)
         for output in list(editor.graph.outputs):
@@ -88,9 +90,10 @@ class _Pass:
         """The twin of a node's result, if it is a 2-D layer or does not look inside its inputs' frames."""
         editor, result = self._editor, node.outputs[0]
         if node.op_type in ("Conv", "AveragePool") and len(row_shape(result)) == len(row_shape(operand(node))) == 3:
-            first = editor.add("Transpose", self._last(operand(node), row_shape(operand(node))), perm=[0, 3, 1, 2])
-            layer = editor.repeat(node, first, *node.inputs[1:])
-            return _Twin(editor.add("Transpose", layer, perm=[0, 2, 3, 1]), row_shape(result))
+            maps = self._last(operand(node), row_shape(operand(node)))
+            return _Twin(apply_layer(editor, node, maps), row_shape(result))
+        if node.op_type == "Transpose" and tuple(node.attributes.get_ints("perm", ())) == (0, 1, 4, 2, 3):
+            return _Twin(operand(node), row_shape(result)[1:]) if row_shape(result) else None
 
         frames = {self._twins[value].frame for value in node.inputs if value in self._twins}
         if len(frames) != 1 or (leading := _leading_sizes(result, frame := frames.pop())) is None:
@@ -109,14 +112,14 @@ class _Pass:
         return _Twin(editor.repeat(node, *(self._moved_operand(value, frame) for value in node.inputs)), frame)
 
     def _suits(self, value: ir.Value | None, result: ir.Value, frame: tuple[int, ...]) -> bool:
-        """Whether an elementwise input is channels-last, can become so at no cost, or is the same all over a frame."""
+        """Whether an elementwise input is channels-last, can become so at no cost, or is the same at every pixel."""
         if value is None or value.shape is None:
             return False
         if value in self._twins:
             return len(row_shape(value)) == len(row_shape(result))
         if _is_movable_state(value):
             return row_shape(value)[-3:] == frame
-        return len(value.shape) == 0 or (row_shape(result)[-3:] == frame and row_shape(value)[-3:] == (1, 1, 1))
+        return len(value.shape) == 0 or (row_shape(result)[-3:] == frame and row_shape(value)[-2:] == (1, 1))
 
     def _moved_operand(self, value: ir.Value | None, frame: tuple[int, ...]) -> ir.Value | None:
         if value in self._twins:
@@ -125,18 +128,26 @@ class _Pass:
             # Only the graph reads its state, so the stored layout is free to change.
             self._describe(value, value, frame)
             self._moved_states[str(value.name).replace("state.", "next.", 1)] = frame
+        elif value is not None and row_shape(value)[-3:] == (frame[0], 1, 1):
+            return self._editor.add("Reshape", value, _moved_sizes(value, (frame[0], 1, 1)))
         return value
 
     def _convolve_over_time(self, convolution: _Temporal) -> None:
         reader, result, weight, bias = convolution
         clip = operand(reader)
         editor, (_, channels, *side) = self._editor, row_shape(clip)
-        first = editor.add("Transpose", self._last(clip, (channels, *side)), perm=[0, 4, 1, 2, 3])
-        rows, columns = (size // 2 for size in weight.shape[3:])
-        layer = editor.add("Conv", first, weight, bias, pads=[0, rows, columns] * 2)
+        pads = [0, *(size // 2 for size in weight.shape[3:])] * 2
+        layer = between_transposes(editor, "Conv", self._last(clip, (channels, *side)), weight, bias, rank=5, pads=pads)
         frame = (len(weight), *side)
-        moved = editor.add("Reshape", editor.add("Transpose", layer, perm=[0, 2, 3, 4, 1]), _moved_sizes(result, frame))
-        self._adopt(result, _Twin(moved, frame))
+        self._adopt(result, _Twin(editor.add("Reshape", layer, _moved_sizes(result, frame)), frame))
+
+    def _average_frames(self, node: ir.Node) -> None:
+        source, result = operand(node), node.outputs[0]
+        twin = self._twins.get(source)
+        if twin and row_shape(source)[-3:] == twin.frame and row_shape(result) == (*row_shape(source)[:-2], 1, 1):
+            means = average_colours(self._editor, twin.value, twin.frame)
+            if means is not None:
+                self._editor.replace(result, self._editor.add("Reshape", means, _sizes(result)))
 
 
 def _unfold(node: ir.Node) -> _Temporal | None:

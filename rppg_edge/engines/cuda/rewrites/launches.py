@@ -1,12 +1,12 @@
-"""Rewrites that spare kernel launches, which is where one face's step spends most of its time."""
+"""Rewrites that spare kernels: launching them is most of one face's step, and compiling them most of the start."""
 
 import math
 
-import onnx_ir as ir
+from onnx_ir.passes.common import ShapeInferencePass
 
-from rppg_edge.engines.cuda.rewrites.editor import Editor, array_of, operand, producers, row_shape, slice_range
+from rppg_edge.engines.cuda.rewrites.editor import Editor, array_of, operand, producers, row_shape
 
-_MOST_PIECES = 8
+_FUSED_BIAS_OUTPUTS = 500_000
 
 
 def assume_active(editor: Editor) -> None:
@@ -32,31 +32,11 @@ def multiply_pointwise_convolutions(editor: Editor) -> None:
         editor.replace(node.outputs[0], editor.add("Transpose", result, perm=[0, 2, 1]))
 
 
-def even_out_concats(editor: Editor) -> None:
-    """ONNX Runtime joins equal parts in one launch, but uploads four tables first for unequal ones.
-
-    A slice of the result that is one of the parts, as the next state often is, then needs no launch at all.
-    """
-    for node in editor.visit("Concat"):
-        axis, joined = node.attributes.get_int("axis", 0), node.outputs[0]
-        parts = [part for part in node.inputs if part is not None]
-        if axis < 1 or not all(row_shape(part) for part in parts):
-            continue
-        sizes = [row_shape(part)[axis - 1] for part in parts]
-        unit = math.gcd(*sizes)
-        if sum(sizes) > unit * _MOST_PIECES:
-            continue
-        pieces = [piece for part in parts for piece in _split(editor, part, axis, unit)]
-        for user in joined.consumers():
-            taken = slice_range(user) if user.op_type == "Slice" else None
-            for rank, piece in enumerate(pieces):
-                if taken == (axis, range(rank * unit, (rank + 1) * unit)):
-                    editor.replace(user.outputs[0], piece)
-        editor.replace(joined, editor.repeat(node, *pieces))
-
-
-def _split(editor: Editor, value: ir.Value, axis: int, unit: int) -> list[ir.Value]:
-    count = row_shape(value)[axis - 1] // unit
-    if count == 1:
-        return [value]
-    return list(editor.add_node("Split", value, outputs=count, axis=axis, num_outputs=count).outputs)
+def separate_small_biases(editor: Editor) -> None:
+    """To fuse a bias cuDNN compiles a kernel, which delays the start and is slower unless the output is large."""
+    ShapeInferencePass(check_type=False, strict_mode=False)(editor.model)
+    for node in editor.visit("Conv"):
+        bias, shape = array_of((*node.inputs, None)[2]), row_shape(node.outputs[0])
+        if bias is not None and shape and math.prod(shape) < _FUSED_BIAS_OUTPUTS:
+            offsets = bias.reshape(-1, *[1] * (len(shape) - 1))
+            editor.replace(node.outputs[0], editor.add("Add", editor.repeat(node, *node.inputs[:2]), offsets))

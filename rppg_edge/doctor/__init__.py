@@ -1,0 +1,1 @@
+"""What is installed, what works, and the remedy for what does not."""

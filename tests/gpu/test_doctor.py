@@ -1,0 +1,111 @@
+import json
+import os
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+from rppg_edge.doctor import self_test, system
+from rppg_edge.engines.cuda import probe
+
+without_tensorrt = pytest.mark.skipif(probe.find_spec("tensorrt") is not None, reason="TensorRT is installed")
+
+
+def rppg_edge(*arguments, packages=None):
+    environment = dict(os.environ)
+    if packages:
+        environment["PYTHONPATH"] = os.pathsep.join([str(packages), *sys.path])
+    command = [sys.executable, "-m", "rppg_edge", *map(str, arguments)]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def install(folder, name, version="1.0"):
+    (record := folder / f"{name.replace('-', '_')}-{version}.dist-info").mkdir()
+    (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+
+
+def findings():
+    return {finding.subject: finding for finding in system.inspect_system()}
+
+
+@without_tensorrt
+def test_a_sound_installation_passes_and_says_how_to_get_the_rest():
+    result = rppg_edge("doctor", "--json")
+    report = {finding["subject"]: finding for finding in json.loads(result.stdout)}
+    assert result.returncode == 0, result.stdout
+    assert report["onnx-cpu"]["state"] == "ok" and "painted 72 bpm as 7" in report["onnx-cpu"]["detail"]
+    assert report["tensorrt"]["state"] == "absent" and "install" in report["tensorrt"]["detail"]
+    assert "numpy" in report["versions"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [("import os; os._exit(139)", "crashed (status 139)"), ("raise ImportError('libcudnn.so.9')", "libcudnn.so.9")],
+)
+def test_the_report_survives_a_package_that_a_clash_has_broken(tmp_path, fault, words):
+    for name in ("onnxruntime", "onnxruntime-gpu", "opencv-python", "opencv-python-headless"):
+        install(tmp_path, name)
+    (tmp_path / "onnxruntime.py").write_text(fault)
+    result = rppg_edge("doctor", packages=tmp_path)
+    lines = {line.split()[0]: line for line in result.stdout.splitlines()}
+    assert result.returncode == 1 and "Traceback" not in result.stderr
+    assert "FAILED" in lines["onnxruntime"] and "pip uninstall -y onnxruntime onnxruntime-gpu" in lines["onnxruntime"]
+    assert "warning" in lines["opencv"] and "pip uninstall -y" in lines["opencv"]
+    assert "FAILED" in lines["onnx-cpu"] and words in lines["onnx-cpu"]
+
+
+@pytest.mark.parametrize(
+    ("release", "packaged", "state", "words"),
+    [
+        ("# R36 (release), REVISION: 4.3, GCID: 1", "6.2", "ok", "JetPack 6.2 (Jetson Linux 36.4.3)"),
+        ("# R38 (release), REVISION: 2.0, GCID: 1", "", "ok", "JetPack 7 (Jetson Linux 38.2.0)"),
+        ("# R35 (release), REVISION: 4.1, GCID: 1", "", "warning", "flash JetPack 6.1"),
+        ("", "", "warning", "names no release"),
+    ],
+)
+def test_a_jetson_is_named_and_gets_its_own_remedies(tmp_path, monkeypatch, release, packaged, state, words):
+    (tmp_path / "release").write_text(release)
+    monkeypatch.setattr(probe, "TEGRA_RELEASE", tmp_path / "release")
+    monkeypatch.setattr(system, "_packaged_jetpack", lambda: packaged)
+    jetpack = findings()["jetpack"]
+    assert jetpack.state == state and words in jetpack.detail
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
+    assert "apt install python3-libnvinfer" in probe.tensorrt_problem()
+
+
+def test_a_missing_driver_fails_only_where_a_gpu_backend_is_installed(lab, monkeypatch):
+    monkeypatch.setattr("rppg_edge.engines.cuda.device.driver_problem", lambda: "there is no NVIDIA driver")
+    assert findings()["gpu"].state == "FAILED"
+    assert "no NVIDIA driver" in self_test.self_test("tensorrt", "lite").detail
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
+    assert findings()["gpu"].state == ("FAILED" if probe.has_cuda_provider() else "absent")
+
+
+@pytest.mark.parametrize(("fault", "state"), [(None, "ok"), ("wrong", "FAILED")])
+def test_tensorrt_is_tested_where_it_is_present(lab, host_gpu, fault, state):
+    lab.faults["fold"] = fault
+    assert self_test.self_test("tensorrt", "lite").state == state
+
+
+def test_a_model_that_runs_but_reads_no_pulse_fails(model):
+    finding = self_test.self_test("onnx-cpu", str(model("tda-phys")))
+    assert finding.state == "FAILED" and "a painted 72 bpm gave" in finding.detail
+
+
+@without_tensorrt
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("export", "lite", "--format", "tensorrt", "-o", "{folder}/lite.engine"),
+        ("bench", "--backend", "tensorrt"),
+        ("measure", "{folder}", "--backend", "tensorrt"),
+    ],
+)
+def test_without_tensorrt_each_command_says_how_to_get_it(tmp_path, arguments):
+    for name in ("0.png", "1.png"):
+        cv2.imwrite(str(tmp_path / name), np.zeros((64, 64, 3), np.uint8))
+    result = rppg_edge(*(argument.format(folder=tmp_path) for argument in arguments))
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1] == f"Error: tensorrt cannot run: {probe.tensorrt_problem()}"

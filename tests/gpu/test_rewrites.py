@@ -1,0 +1,49 @@
+"""Each rewritten graph, run on the CPU, against the answers that its network gave in PyTorch."""
+
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+
+from rppg_edge.engines.check import TOLERANCES, check_stream, pulse_error
+from rppg_edge.engines.cuda.rewrites import graph_for_onnxruntime
+from rppg_edge.engines.manifest import read_manifest
+from rppg_edge.engines.onnx_cpu import open_session, zero_inputs
+
+
+def play(path, manifest):
+    """In the last of three rows, from stale state."""
+    session = open_session(path, threads=1, rows=3)
+    inputs = {name: value + value.dtype.type(1) for name, value in zero_inputs(session).items()}
+    names, pulses = [output.name for output in session.get_outputs()], []
+    for step in check_stream(manifest.spec, len(manifest.known_pulse)):
+        inputs["frames"][-1] = step
+        outputs = dict(zip(names, session.run(names, inputs), strict=True))
+        pulses.append(outputs.pop("pulse")[-1])
+        inputs |= {name.replace("next.", "state.", 1): value for name, value in outputs.items()}
+        inputs["reset"][:] = False
+    return np.concatenate(pulses)
+
+
+@pytest.mark.parametrize("name", ["lite", "up-phys", "tda-phys"])
+def test_the_graph_for_onnxruntime_gives_the_known_answers(model, tmp_path, name):
+    manifest = read_manifest(model(name))
+    (path := tmp_path / "rewritten.onnx").write_bytes(graph_for_onnxruntime(model(name)))
+    assert pulse_error(play(path, manifest), manifest.known_pulse) < TOLERANCES[manifest.precision] / 10
+
+
+def test_every_transformer_block_is_fused(model):
+    graph = onnx.load_from_string(graph_for_onnxruntime(model("tda-phys"))).graph
+    counts = Counter(node.op_type for node in graph.node)
+    assert (counts["Attention"], counts["BiasGelu"], counts["SkipLayerNormalization"]) == (9, 9, 18)
+    assert not counts["Softmax"] + counts["Erf"]
+
+
+def test_up_phys_gets_its_3d_convolutions_back_and_keeps_its_state_channels_last(model):
+    graph = onnx.load_from_string(graph_for_onnxruntime(model("up-phys"))).graph
+    ranks = {tensor.name: len(tensor.dims) for tensor in graph.initializer}
+    assert sum(node.op_type == "Conv" and ranks[node.input[1]] == 5 for node in graph.node) == 10
+    assert not any("active" in node.input for node in graph.node)
+    shapes = {entry.name: [size.dim_value for size in entry.type.tensor_type.shape.dim] for entry in graph.input}
+    assert shapes["state.loop1a"][1:] == [2, 16, 16, 8]
