@@ -27,40 +27,34 @@ class NoiseClips:
         return Clips(255 * torch.rand(self._shape), torch.randn(self._shape[:2]), torch.full(self._shape[:1], 72.0))
 
 
-def measure(recipe: PaperRecipe, precision: torch.dtype, steps: int) -> tuple[float, float, float]:
-    """Seconds a step after a first one, and the most gigabytes in use and reserved, optimiser state included."""
-    step, optimizer = Step(0, 0.9, 0), recipe.make_optimizer()
-    batch = recipe.make_batch(step)
-    torch.cuda.empty_cache()
-    torch.cuda.reset_peak_memory_stats()
-    for count in (1, steps):
+def measure(recipe: PaperRecipe, steps: int) -> None:
+    """A first step makes the optimiser's state, so that the peaks include it."""
+    step, optimizer = Step(0, 0.9, 0), recipe.cuda().make_optimizer()
+    batch = Clips(*(part.cuda() for part in recipe.make_batch(step)))
+    for title, precision, count in (("first step", "bf16", 1), ("bf16", "bf16", steps), ("fp32", "fp32", steps)):
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
         start_s = time.perf_counter()
         for _ in range(count):
-            with torch.autocast("cuda", precision, enabled=precision != torch.float32):
+            with torch.autocast("cuda", torch.bfloat16, enabled=precision == "bf16"):
                 loss = recipe(batch, step)["loss"]
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
         torch.cuda.synchronize()
-    step_s = (time.perf_counter() - start_s) / steps
-    return step_s, torch.cuda.max_memory_allocated() / 1e9, torch.cuda.max_memory_reserved() / 1e9
+        step_s = (time.perf_counter() - start_s) / count
+        used_gb, reserved_gb = torch.cuda.max_memory_allocated() / 1e9, torch.cuda.max_memory_reserved() / 1e9
+        figures = f"{step_s:.3f} s a step, {used_gb:.1f} GB in use, {reserved_gb:.1f} GB reserved"
+        print(f"{recipe.network.name}, {title}: {figures}", flush=True)
 
 
 def main() -> None:
     print(torch.cuda.get_device_name(), "torch", torch.__version__)
-    torch.set_default_device("cuda")
-    giant = TdaPhys(TdaPhysConfig("giant", "random"))
-    recipes = [
-        (tda_phys.TdaPhysRecipe(giant, NoiseClips(1, tda_phys.CLIP_FRAMES, 224), tda_phys.SCHEDULE), 1),
-        (up_phys.UpPhysRecipe(UpPhys(UpPhysConfig()), NoiseClips(2, 300, 128), up_phys.SCHEDULE), 5),
-    ]
+    with torch.device("cuda"):  # a billion random weights take long on a CPU
+        giant = TdaPhys(TdaPhysConfig("giant", "random"))
+    measure(tda_phys.TdaPhysRecipe(giant, NoiseClips(1, tda_phys.CLIP_FRAMES, 224), tda_phys.SCHEDULE), steps=1)
     del giant
-    while recipes:  # so that each is freed before the next is measured
-        recipe, steps = recipes.pop(0)
-        for precision in (torch.bfloat16, torch.float32):
-            step_s, used_gb, reserved_gb = measure(recipe, precision, steps)
-            figures = f"{step_s:.3f} s a step, {used_gb:.1f} GB in use, {reserved_gb:.1f} GB reserved"
-            print(f"{recipe.network.name} {precision}: {figures}", flush=True)
+    measure(up_phys.UpPhysRecipe(UpPhys(UpPhysConfig()), NoiseClips(2, 300, 128), up_phys.SCHEDULE), steps=5)
 
 
 if __name__ == "__main__":

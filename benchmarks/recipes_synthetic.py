@@ -1,14 +1,13 @@
-"""Both papers' recipes on `synth` videos: the UP-Phys ablation, TDA-Phys with the tiny backbone, and both untrained.
+"""Trains TDA-Phys with the tiny backbone on `synth` videos, and scores it on others of unseen portraits.
 
-    python benchmarks/recipes_synthetic.py PORTRAITS FOLDER
+    python benchmarks/recipes_synthetic.py PORTRAITS FOLDER [CHECKPOINT]...
 
-It takes about three minutes with a GPU and 16 cores. Results on synthetic video say nothing of real datasets.
+Both untrained networks, and any checkpoints given, are scored on the same videos.
 """
 
-import os
+import json
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
@@ -18,62 +17,46 @@ from rppg_training.checkpoints import save_checkpoint
 from rppg_training.networks.tda_phys import TdaPhys, TdaPhysConfig
 from rppg_training.networks.up_phys import UpPhys, UpPhysConfig
 
-# name: (portraits, seconds, codec, the seeds of its parts of ten videos). The codecs follow UBFC-rPPG and MMSE-HR.
-SETS = {
-    "target": ("train", 30, "lossless", range(3)),
-    "test": ("test", 30, "lossless", range(10, 14)),
-    "prior": ("train", 20, "mjpeg", range(20, 30)),
-}
-SHORT_RUN = ("--learning-rate", 1e-3, "--anneal")
 
-
-def run(*arguments: object, **environment: str) -> str:
+def run(*arguments: object) -> str:
     command = [sys.executable, "-m", "rppg_edge", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=os.environ | environment).stdout
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def synth(portraits: Path, folder: Path, split: str, clips: int, seconds: int, *options: object) -> Path:
+    if not (folder / split).exists():
+        size = ("--clips", clips, "--seconds", seconds, "--size", 128, "--codec", "lossless")
+        people = ("--portraits", portraits, "--split", split, "--pulse-share", 1, "--seed", int(split == "test"))
+        run("synth", *people, *size, *options, "-o", folder / split)
+    return folder / split
+
+
+def score(model: Path | str, videos: Path, cache_dir: Path) -> str:
+    protocol = ("--protocol", "clips", "--cache-dir", cache_dir, "--workers", 1)
+    scores = json.loads(run("evaluate", "--data", videos, "--model", model, *protocol, "--json"))["overall"]
+    return (
+        f"{Path(model).name}: MAE {scores['mae_bpm']:.2f}, RMSE {scores['rmse_bpm']:.2f}, SNR {scores['snr_db']:.2f} dB"
+    )
 
 
 @click.command(help=__doc__)
 @click.argument("portraits", type=click.Path(exists=True, path_type=Path))
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--toy", is_flag=True, help="A few videos and steps, to check that it runs.")
-def main(portraits: Path, folder: Path, toy: bool) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    target, test, prior = (folder / name for name in SETS)
-    cache = ("--cache-dir", folder / "crops")
-    training = (*cache, *SHORT_RUN, *(("--max-steps", 1) if toy else ()))
+@click.argument("checkpoints", type=click.Path(exists=True, path_type=Path), nargs=-1)
+def main(portraits: Path, folder: Path, checkpoints: tuple[Path, ...]) -> None:
+    scene = ("--difficulty", 0.1, "--rates", 45, 160)
+    seen, unseen = synth(portraits, folder, "train", 20, 12, *scene), synth(portraits, folder, "test", 20, 20, *scene)
+    trained, cache_dir = folder / "tda-phys.safetensors", folder / "crops"
+    short = ("--backbone", "tiny", "--epochs", 8, "--learning-rate", 1e-3, "--anneal")
+    run("train", "tda-phys", "--data", seen, *short, "--cache-dir", cache_dir, "--workers", 1, "-o", trained)
 
-    def synth(name: str, seed: int) -> None:
-        split, seconds, codec, _ = SETS[name]
-        size = ("--clips", 2 if toy else 10, "--seconds", 11 if toy else seconds, "--size", 128)
-        scene = ("--split", split, "--codec", codec, "--difficulty", 0.1, "--pulse-share", 1, "--seed", seed)
-        run("synth", "--portraits", portraits, "-o", folder / name, *size, *scene, CUDA_VISIBLE_DEVICES="")
-
-    def score(checkpoint: Path) -> None:
-        table = run("evaluate", "--data", test, "--model", checkpoint, "--protocol", "clips", *cache)
-        print(checkpoint.stem, table, sep="\n", flush=True)
-
-    def ablation() -> None:
-        data = ("--data", target, "--prior-data", prior, "--test-data", test)
-        short = ("--crop-px", 32, "--epochs", 10)
-        print(run("train", "table", "up-phys-ablation", *data, *short, *training, "-o", folder / "table"), flush=True)
-
-    def tda_phys() -> None:
-        checkpoint = folder / "tda-phys.safetensors"
-        short = ("--backbone", "tiny", "--epochs", 8)
-        run("train", "tda-phys", "--data", target, *short, *training, "-o", checkpoint)
-        score(checkpoint)
-
-    def untrained() -> None:
-        torch.manual_seed(42)
-        for network in (UpPhys(UpPhysConfig(crop_px=32)), TdaPhys(TdaPhysConfig("tiny"))):
-            save_checkpoint(network, checkpoint := folder / f"untrained-{network.name}.safetensors")
-            score(checkpoint)
-
-    parts = [(name, seed) for name, (*_, seeds) in SETS.items() for seed in seeds[: 1 if toy else None]]
-    with ThreadPoolExecutor(1 if toy else (os.cpu_count() or 1) + 1) as pool:
-        list(pool.map(lambda part: synth(*part), [part for part in parts if not (folder / part[0]).exists()]))
-        for job in [pool.submit(job) for job in (ablation, tda_phys, untrained)]:
-            job.result()
+    torch.manual_seed(42)
+    untrained = []
+    for network in (TdaPhys(TdaPhysConfig("tiny")), UpPhys(UpPhysConfig(crop_px=32))):
+        untrained.append(folder / f"untrained-{network.name}.safetensors")
+        save_checkpoint(network, untrained[-1])
+    for checkpoint in (trained, *untrained, *checkpoints):
+        print(score(checkpoint, unseen, cache_dir), flush=True)
 
 
 if __name__ == "__main__":

@@ -65,16 +65,17 @@ def train_up_phys(
     schedule: Schedule,
     options: RunOptions,
     max_videos: int | None = None,
-    clip_s: float = up_phys.CLIP_S,
+    clip_s: float | None = None,
 ) -> Network:
     """`start` describes a new network, or is a prior."""
     if schedule.batch_clips < 2:
         raise InputError("the contrastive loss sets videos against each other; use a batch of 2 or more")
+    seconds = clip_s or up_phys.CLIP_S
 
     def make_recipe(_: torch.device) -> Recipe:
         network = UpPhys(start) if isinstance(start, UpPhysConfig) else start
-        recordings = _some(with_pulse(videos.load(network.spec, clip_s)), max_videos, options.seed)
-        clip_frames = round(clip_s * network.spec.frame_rate_hz)
+        recordings = _some(with_pulse(videos.load(network.spec, seconds)), max_videos, options.seed)
+        clip_frames = round(seconds * network.spec.frame_rate_hz)
         clips = RecordedClips(recordings, clip_frames, schedule.batch_clips, options.seed, labelled=False)
         recipe = up_phys.UpPhysRecipe(network, clips, schedule)
         if not isinstance(start, UpPhysConfig):

@@ -110,8 +110,7 @@ class Table:
         prior = self._options(f"prior-{row.prior_videos}{'-ram' if config.ram else ''}")
         if not prior.output.exists():
             train_up_phys(config, replace(videos, data=self.prior_data), schedule, prior, row.prior_videos)
-        one_epoch = schedule.amended(epochs=up_phys.SCHEDULE_AFTER_PRIOR.epochs)
-        train_up_phys(load_prior(prior.output, {}), videos, one_epoch, options)
+        train_up_phys(load_prior(prior.output, {}), videos, up_phys.SCHEDULE_AFTER_PRIOR, options)
 
     def _options(self, stem: str) -> RunOptions:
         return replace(self.options, output=self.options.output.with_stem(stem))
