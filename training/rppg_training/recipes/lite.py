@@ -11,11 +11,14 @@ from rppg_training.networks.lite import Lite
 from rppg_training.networks.streaming import History
 from rppg_training.recipes.base import Recipe, Step
 from rppg_training.recipes.calibration import CLIP_S, fit_calibration
-from rppg_training.synthetic import ClipBatch, SyntheticClips
+from rppg_training.synthetic import ClipBatch, Conditions, SyntheticClips
 from rppg_training.synthetic.compressed import CompressedClips
 
-_STEPS = 8000
+_STEPS = 7500
 _CLIP_FRAMES = 256
+# A codec takes so much of the pulse that, with every other disturbance too, there would be little to learn from.
+_UNDER_A_CODEC = Conditions(severity=0.5)
+_CALIBRATION_BATCHES = 24
 _FEATURES = ("bias", "strength", "log_strength", "snr", "rival", "drift", "length")
 
 
@@ -27,9 +30,11 @@ class LiteRecipe(Recipe):
         self.max_gradient_norm = 1.0
         # A GPU is idle unless it gets much work at a time; a CPU learns more from many small steps.
         on_gpu = device.type == "cuda"
-        self._plain_clips, self._codec_clips, self._steps_per_draw = (96, 32, 6) if on_gpu else (6, 2, 1)
+        self._plain_clips, self._codec_clips, self._steps_per_draw = (80, 48, 6) if on_gpu else (5, 3, 1)
         self._clips = SyntheticClips(portraits, self.network.spec, _CLIP_FRAMES, "train", device, seed)
-        self._compressed = CompressedClips(self._clips, self._codec_clips // 2, batches_per_reel=10, reels_kept=100)
+        self._compressed = CompressedClips(
+            self._clips.remake(_CLIP_FRAMES, seed, _UNDER_A_CODEC), self._codec_clips // 3, 12, reels_kept=200
+        )
         self._drawn: tuple[int, ClipBatch] | None = None
         self.settings = {
             "recipe": "lite",
@@ -69,10 +74,12 @@ class LiteRecipe(Recipe):
         self.network.calibration = fit_calibration(self._unseen_outputs(), self.network.spec, _FEATURES)
 
     def _unseen_outputs(self) -> Iterator[tuple[ClipBatch, Floats]]:
-        """Longer clips than those of training, from another seed, with the same share of compressed ones."""
-        clips = self._clips.remake(round(CLIP_S * self.network.spec.frame_rate_hz), self._clips.seed + 1)
-        compressed = CompressedClips(clips, self._codec_clips, batches_per_reel=1, reels_kept=1)
-        for index in range(16):
-            for batch in (clips.sample(self._plain_clips, index), compressed.sample(self._codec_clips, index)):
+        """Longer clips than those of training, from another seed, plain and compressed."""
+        frames, seed = round(CLIP_S * self.network.spec.frame_rate_hz), self._clips.seed + 1
+        clips, reel_clips = self._clips.remake(frames, seed), self._codec_clips // 3
+        compressed = CompressedClips(clips.remake(frames, seed, _UNDER_A_CODEC), reel_clips, 1, reels_kept=1)
+        compressed.last_reel = _CALIBRATION_BATCHES - 1
+        for index in range(_CALIBRATION_BATCHES):
+            for batch in (compressed.sample(reel_clips, index), clips.sample(3 * reel_clips, index)):
                 yield batch, self.network(batch.frames).cpu().numpy()
         compressed.close()

@@ -55,10 +55,11 @@ class SyntheticClips:
         frames = shot.frames(times_s, face_noise_levels * self.spec.crop_px / self.spec.crop_margin)
         return self.label(dice, scene, frames, times_s)
 
-    def remake(self, clip_frames: int, seed: int) -> "SyntheticClips":
+    def remake(self, clip_frames: int, seed: int, conditions: Conditions | None = None) -> "SyntheticClips":
         """Other clips from the same portraits, without finding their faces again."""
         clips = copy.copy(self)
         clips.clip_frames, clips.seed, clips._drawn = clip_frames, seed, 0
+        clips.conditions = conditions or self.conditions
         return clips
 
     def stage(self, batch: int, draw: int) -> tuple[Dice, Scene, Tensor]:

@@ -1,6 +1,7 @@
 """Training clips that have been through a real codec before they are cropped."""
 
 import random
+import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
 
@@ -30,6 +31,7 @@ class CompressedClips:
 
     def __init__(self, clips: SyntheticClips, reel_clips: int, batches_per_reel: int, reels_kept: int) -> None:
         self._clips = clips
+        self.last_reel = sys.maxsize  # nothing past it is encoded ahead
         self._view = View(clips.portraits, _TILE_PX, _TILE_FACES)
         self._reel_clips, self._batches_per_reel, self._reels_kept = reel_clips, batches_per_reel, reels_kept
         self._workers = max(1, torch.get_num_threads() - 2)
@@ -42,7 +44,7 @@ class CompressedClips:
         reels = range(max(0, newest + 1 - self._reels_kept), newest + 1)
         for reel in reels:
             if reel not in self._ready:
-                for ahead in range(reel, reel + self._workers + 1):
+                for ahead in range(reel, min(reel + 2 * self._workers, self.last_reel + 1)):
                     if ahead not in self._encoding:
                         self._start(ahead)
                 self._ready[reel] = self._finish(reel)
@@ -54,13 +56,13 @@ class CompressedClips:
         return ClipBatch(frames.flip(3) if index % 2 else frames, *labels)
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _start(self, reel: int) -> None:
         dice, scene, times_s = self._clips.stage(self._reel_clips, 2 * reel + 1)
         at = self._view.grid.expand(dice.clips, -1, -1)
-        shot = Shot(dice, self._view, scene, at, torch.zeros_like(scene.head), 0.6 * self._clips.conditions.severity)
-        tiles = shot.frames(times_s, dice.log_uniform(0.4, 4)).round_().to(torch.uint8)
+        shot = Shot(dice, self._view, scene, at, torch.zeros_like(scene.head), self._clips.conditions.severity)
+        tiles = shot.frames(times_s, dice.log_uniform(0.5, 3.5)).round_().to(torch.uint8)
         # One tall video for the whole reel keeps Python out of the encoder's way.
         stacked = tiles.transpose(0, 1).flatten(1, 2)
         video = torch.empty(stacked.shape, dtype=torch.uint8, pin_memory=stacked.is_cuda).copy_(stacked)
@@ -85,7 +87,7 @@ class CompressedClips:
 
 def _draw_codec(rng: random.Random) -> tuple[str, str, dict[str, str]]:
     keyframes = {"g": str(rng.choice([12, 15, 25, 30, 30, 50, 60, 250, 250, 250, 250]))}
-    crf = str(rng.randint(10, 25))
+    crf = str(rng.randint(13, 26))
     kind = rng.random()
     if kind < 0.72:
         preset = rng.choice(["ultrafast", "superfast", "veryfast", "veryfast", "faster", "medium"])
@@ -103,7 +105,10 @@ def _encode_and_decode(video: Pixels, rng: random.Random) -> None:
     codec, pixel_format, options = _draw_codec(rng)
     encoder = av.CodecContext.create(codec, "w")
     assert isinstance(encoder, av.VideoCodecContext)
-    encoder.height, encoder.width = video.shape[1:3]
+    # What survives a codec depends on how many blocks the face covers, and enlarging here costs the GPU nothing.
+    height, width = video.shape[1:3]
+    zoom = rng.choice([1, 1.5, 2, 2.5] if options.get("preset", "").endswith("fast") else [1, 1.5])
+    encoder.height, encoder.width = round(height * zoom), round(width * zoom)
     encoder.pix_fmt, encoder.options, encoder.thread_count = pixel_format, options, 1
     encoder.time_base, encoder.framerate = Fraction(1, 30), Fraction(30)
     packets = []
@@ -118,4 +123,4 @@ def _encode_and_decode(video: Pixels, rng: random.Random) -> None:
     decoded = (frame for packet in [*packets, None] for frame in decoder.decode(packet))
     converter = av.video.reformatter.VideoReformatter()
     for picture, frame in zip(video, decoded, strict=True):
-        picture[:] = converter.reformat(frame, format="rgb24").to_ndarray()
+        picture[:] = converter.reformat(frame, width, height, "rgb24", interpolation="AREA").to_ndarray()

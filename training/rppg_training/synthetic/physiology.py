@@ -30,7 +30,10 @@ def draw_physiology(dice: Dice, steps: int, rate_bpm: tuple[float, float], jump_
     trend_bpm = torch.lerp(resting_bpm, dice.log_uniform(*rate_bpm, 1), jumped * dice.chance(jump_share, 1))
     # A fast heart varies less; a few vary wildly from beat to beat.
     variation = dice.uniform(0, 1, 1) * (70 / trend_bpm).clamp(max=1)
-    jitter = dice.wander(steps, 1, 0.4, 1.0)[..., 0] * (0.03 + 0.15 * dice.chance(jump_share, 1)) + 0.02 * jitter
+    jitter = (
+        dice.wander(steps, 1, 0.4, 1.0)[..., 0] * (dice.uniform(0.02, 0.07, 1) + 0.15 * dice.chance(jump_share, 1))
+        + 0.02 * jitter
+    )
     heart_rate_bpm = trend_bpm * (1 + variation * (0.04 * drift + dice.uniform(0.02, 0.1, 1) * breath + jitter))
 
     swell = 1 + dice.uniform(-0.2, 0.2, 1) * breath + dice.uniform(0, 0.12, 1) * height

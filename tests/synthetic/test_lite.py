@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import torch
+
+from rppg_edge import open_engine
+from rppg_edge.engines.select import find_model
+from rppg_training.checkpoints import load_checkpoint
+from rppg_training.networks.streaming import History
+from rppg_training.recipes import lite
+from rppg_training.recipes.calibration import fit_calibration
+from rppg_training.recipes.loop import RunOptions, train
+from rppg_training.synthetic import ClipBatch, Conditions, SyntheticClips
+
+
+@pytest.fixture(scope="module")
+def network():
+    return load_checkpoint("lite")
+
+
+@pytest.fixture(scope="module")
+def batch(portraits, network):
+    return SyntheticClips(portraits, network.spec, 200, conditions=Conditions(0.2, pulse_share=0.5)).sample(16)
+
+
+def test_the_shipped_graph_streams_what_the_shipped_checkpoint_computes_at_once(network, batch):
+    frames = batch.frames[0].contiguous()
+    with torch.no_grad():
+        whole = network.step(frames[None], History())[0]
+    with open_engine("lite") as engine:
+        row = engine.open_row()
+        streamed = np.concatenate([engine.step({row: step.numpy()})[row] for step in frames.split(4)])
+        assert engine.manifest.calibration == network.calibration
+    np.testing.assert_allclose(streamed, whole, atol=5e-3)
+    assert find_model("lite").stat().st_size < 1_000_000
+
+
+def test_the_output_is_large_with_a_pulse_and_small_without(network, batch):
+    with torch.no_grad():
+        size = network(batch.frames).std(1)
+    assert size[batch.has_pulse].median() > 0.7
+    assert size[~batch.has_pulse].median() < 0.15
+
+
+def test_calibration_learns_that_strong_outputs_are_the_right_ones(network):
+    rng = np.random.default_rng(0)
+    has_pulse = torch.arange(40) % 2 == 0
+    truth = torch.sin(torch.arange(390) * torch.linspace(0.2, 0.6, 40)[:, None]) * has_pulse[:, None]
+    batch = ClipBatch(torch.full((40, 390, 24, 24, 3), 100.0), truth, torch.zeros(40), has_pulse)
+    outputs = [(batch, truth.numpy() + rng.normal(0, 0.2, truth.shape))]
+    weights = fit_calibration(outputs, network.spec, ["bias", "strength"])
+    assert weights["bias"] + 0.1 * weights["strength"] < -2
+    assert weights["bias"] + 1.0 * weights["strength"] > 2
+
+
+def test_the_recipe_writes_a_calibrated_checkpoint(portraits, tmp_path, monkeypatch):
+    monkeypatch.setattr(lite, "_CALIBRATION_BATCHES", 1)
+    monkeypatch.setattr(lite, "_CLIP_FRAMES", 32)
+    path = tmp_path / "lite.safetensors"
+    train(lambda device: lite.LiteRecipe(portraits, device, 0), RunOptions(path, max_steps=2, device="cpu"))
+    trained = load_checkpoint(path)
+    assert trained.provenance["training"][0]["steps"] == 2
+    assert np.isfinite(trained.calibration["strength"])
+    assert trained.pool.place.any()
