@@ -6,9 +6,11 @@ roll, and is as strong as the pulse.
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.faces.sampling import covering, packed, warp
@@ -16,6 +18,7 @@ from rppg_edge.frames import Plane
 
 _EXACT_UP_TO = 64  # cells a side. Finer grids are filtered and interpolated: several times faster, to 1/32 pixel
 _NEXT_COLUMN_AND_ROW = np.array([[0, 1], [0, 1 << 16]], np.int32).reshape(2, 1, 2, 1)
+_NO_FRACTIONS = np.empty((0, 0), np.uint16)
 _EDGE_SIGNS = np.array([[-1], [1]], np.float32)
 
 
@@ -35,7 +38,7 @@ def area_means(planes: tuple[Plane, ...], centre: complex, step: complex, count:
     top, bottom = covering(y, y_reach, len(range(first_row, plane_height, row_step)))
     rows = slice(first_row + top * row_step, first_row + bottom * row_step, row_step)
     parts = [packed(plane.pixels[rows, left:right]) for plane in planes]
-    region = parts[0] if len(parts) == 1 else np.asarray(cv2.merge(parts))
+    region = parts[0] if len(parts) == 1 else np.asarray(cv2.merge(parts), np.uint8)
     x, y = x - left, y - top
 
     if count > _EXACT_UP_TO:
@@ -62,11 +65,11 @@ def _box_sums(region: Pixels, edges: Floats, inside: bool) -> Floats:
     places[1] <<= 16  # a column and a row then add up to one of OpenCV's pairs of int16
     columns, rows = (places[:, :, None] + _NEXT_COLUMN_AND_ROW).reshape(2, 4, -1)
     points = (rows[:, None] + columns).view(np.int16).reshape(16, -1, 2)
-    corners = cv2.remap(cv2.integral(region), points, None, cv2.INTER_NEAREST).reshape(4, 4, -1)
+    corners = cv2.remap(cv2.integral(region), points, _NO_FRACTIONS, cv2.INTER_NEAREST).reshape(4, 4, -1)
 
     # Along each axis the four weights add up to 0. Taking the first corner from the others, as integers, both
     # saves a term and brings the sums within a float32's precision.
-    weights = np.empty((2, 3, edges.shape[2]), np.float32)
+    weights: NDArray[Any] = np.empty((2, 3, edges.shape[2]), np.float32)
     np.multiply(edges, _EDGE_SIGNS, out=weights[:, ::2])
     np.subtract(1, edges[:, 1], out=weights[:, 1])
     if region.ndim == 3:
@@ -79,7 +82,8 @@ def _box_sums(region: Pixels, edges: Floats, inside: bool) -> Floats:
 def _box(width: float) -> Floats:
     """A filter that averages over a fractional number of samples."""
     half = math.ceil((width - 1) / 2)
-    return np.minimum((width + 1) / 2 - abs(np.arange(-half, half + 1)), 1.0) / width
+    weights: Floats = np.minimum((width + 1) / 2 - abs(np.arange(-half, half + 1)), 1.0)
+    return weights / width
 
 
 @lru_cache(maxsize=16)

@@ -4,8 +4,8 @@ import itertools
 import math
 import os
 from dataclasses import replace
-from numbers import Integral
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from rppg_edge.errors import InputError
@@ -30,7 +30,7 @@ class FaceTracker:
     """An id is never reused, and a track ends whenever it might have passed to another person."""
 
     def __init__(self, detector: str | os.PathLike[str] = "cascade", max_faces: int = 4) -> None:
-        if not isinstance(max_faces, Integral) or max_faces < 1:
+        if not isinstance(max_faces, int | np.integer) or max_faces < 1:
             raise InputError(f"max_faces is {max_faces!r}; pass a whole number, 1 or more")
         self._detector = open_detector(detector)
         self._max_faces = max_faces

@@ -5,6 +5,7 @@ import pytest
 from rppg_edge.faces.crop import crop_face, scene_cells
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
+from tests.faces.scenes import drawn, render
 
 
 def noise(height, width):
@@ -67,3 +68,17 @@ def test_scene_cells_are_the_colours_of_an_even_grid():
     cells = noise(6, 8)
     frame = Frame(cv2.resize(cells, (1280, 720), interpolation=cv2.INTER_NEAREST), "rgb")
     assert np.abs(scene_cells(frame) - cells).max() < 1e-3
+
+
+@pytest.mark.parametrize("crop_px", [32, 128])
+def test_the_crop_of_a_swaying_head_holds_far_stiller_than_a_pulse(crop_px):
+    poses = [(160 + 120j + 9 * np.sin(phase), 120 + 2 * np.cos(phase), 0.06 * np.sin(2 * phase)) for phase in range(12)]
+    crops = np.array(
+        [
+            crop_face(Frame(render((drawn(), *pose))), Face(0, pose[0].real, pose[0].imag, *pose[1:]), crop_px, 1.2)
+            for pose in poses
+        ]
+    )
+    cells = crops.reshape(12, 32, crop_px // 32, 32, crop_px // 32, 3).mean((2, 4))[:, 6:26, 9:23]
+    assert cells.std(axis=0).mean() < 0.25
+    assert np.log(cells.mean((1, 2))).std(axis=0).max() < 2e-4  # a tenth of a pulse

@@ -1,0 +1,59 @@
+import math
+
+import numpy as np
+import pytest
+
+from rppg_edge.frames import PIXEL_FORMATS
+from rppg_edge.monitor import Monitor
+from rppg_edge.painting import painted_frames, pulse_wave
+from tests.faces.scenes import drawn, encoded, render
+
+RATES_BPM = 60, 90
+LEFT, RIGHT = 80 + 120j, 240 + 120j
+
+
+def read_two_people(places, seconds):
+    """For each rate that was reported: its time, its face's id, the rate, and which person that face was on."""
+    random, rates = np.random.default_rng(0), []
+    dither = random.uniform(0, 1, (8, 240, 240, 4)).astype(np.float32)
+    with Monitor() as monitor:
+        for index in range(seconds * 30):
+            time_s, heads = index / 30, []
+            for person, place in enumerate(places(time_s)):
+                blood = 0.006 * pulse_wave(time_s * RATES_BPM[person] / 60)
+                sprite = drawn(person, 0.2 + 0.4 * person) * (1 - blood * np.array([0.65, 1, 0.4, 0])).astype(
+                    np.float32
+                )
+                sprite += dither[random.integers(8)]
+                heads.append((sprite.clip(0, 255).astype(np.uint8), place, 96))
+            for reading in monitor.push(render(*heads), time_s):
+                if reading.heart_rate_bpm:
+                    (face,) = (face for face in monitor.faces if face.face_id == reading.face_id)
+                    person = np.argmin([abs(face.centre - place) for place in places(time_s)])
+                    rates.append((time_s, face.face_id, reading.heart_rate_bpm, person))
+    return rates
+
+
+@pytest.mark.parametrize("move_s", [1e-3, 3], ids=["swap", "cross"])
+def test_two_people_keep_their_own_rates_when_they_change_places(move_s):
+    def places(time_s):
+        moved = (RIGHT - LEFT) * (1 - math.cos(math.pi * min(max(time_s - 10, 0) / move_s, 1))) / 2
+        return LEFT + moved, RIGHT - moved + 3j
+
+    rates = read_two_people(places, 24)
+    assert all(abs(rate_bpm - RATES_BPM[person]) < 1 for _, _, rate_bpm, person in rates)
+    assert {person for time_s, *_, person in rates if time_s < 10} == {0, 1}
+    assert {person for time_s, *_, person in rates if time_s > 15} == {0, 1}
+
+
+def test_every_colour_format_gives_the_same_rate():
+    frames = list(painted_frames(72, 10, 240, 200, face_px=100))
+    rates_bpm = {}
+    for pixel_format in PIXEL_FORMATS:
+        with Monitor(max_faces=1) as monitor:
+            for picture, time_s in frames:
+                monitor.push(encoded(picture, pixel_format), time_s, pixel_format)
+            rates_bpm[pixel_format] = monitor.flush()[0].heart_rate_bpm
+    assert rates_bpm.pop("gray") in (None, pytest.approx(72, abs=1))
+    assert rates_bpm == pytest.approx(dict.fromkeys(rates_bpm, 72), abs=1)
+    assert np.ptp(list(rates_bpm.values())) < 0.5
