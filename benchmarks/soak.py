@@ -49,7 +49,9 @@ class HourlyTable(Observer):
 
     def on_frame(self, frame, time_s, faces):
         if time_s - START_S >= 3600 * self.hour:
-            memory_mb = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+            # Without mapped libraries: the kernel may drop their pages at any time, which would hide a leak.
+            _, resident, mapped, *_ = map(int, Path("/proc/self/statm").read_text().split())
+            memory_mb = (resident - mapped) * resource.getpagesize() / 1e6
             print(
                 f"{self.hour:4}  {memory_mb:11.1f}  {len(self.errors_bpm):5}  {self.while_away:10}  "
                 f"{np.mean(self.errors_bpm):+16.3f}  {np.abs(self.errors_bpm).max():13.2f}  "
