@@ -13,7 +13,7 @@ from rppg_edge.errors import BackendError
 
 
 class HostGpu:
-    name, architecture, cuda_version, memory_bytes = "Host", "sm_00", "0.0", 8 << 30
+    name, architecture, cuda_version, memory_bytes = "Host", "sm_00", "0.0", 1 << 30
     open_gpus: ClassVar[dict] = {}  # by stream
     refuses_capture = False
 

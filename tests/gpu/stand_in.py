@@ -277,6 +277,7 @@ def _expand_plugin_nodes(model):
         assert (attributes["plugin_version"], attributes["plugin_namespace"]) == (b"1", b"rppg_edge")
         grid = [attributes[axis] for axis in ("frames", "rows", "columns")]
         tokens, packed, bias, *residual = node.input
+        assert attributes["has_residual"] == len(residual)
         ins, outs, name = constants[makers[tokens].input[1]][-1], len(constants[bias]), node.name
         arrays = {
             "grid": np.array([-1, *grid, ins]),

@@ -100,7 +100,7 @@ def test_a_model_that_runs_but_reads_no_pulse_fails(model):
     [
         ("export", "lite", "--format", "tensorrt", "-o", "{folder}/lite.engine"),
         ("bench", "--backend", "tensorrt"),
-        ("measure", "{folder}", "--backend", "tensorrt"),
+        ("measure", "{folder}", "--fps", "30", "--backend", "tensorrt"),
     ],
 )
 def test_without_tensorrt_each_command_says_how_to_get_it(tmp_path, arguments):

@@ -60,6 +60,12 @@ def test_torch_computes_between_steps_and_after_the_engine_closes(backend, model
     assert (counter + 1).item() == len(pulses) + 1
 
 
+def test_the_shipped_fp32_model_stays_fp32_and_says_so(backend, caplog):
+    with open_engine("up-phys", backend) as engine:
+        assert check_engine(engine) < 1e-3  # TF32 or FP16 anywhere would exceed this
+    assert "up-phys runs in fp32" in caplog.text
+
+
 def test_closing_gives_the_memory_back(backend, model):
     """It reads the whole GPU's free memory, so nothing else may be allocating there."""
     from cuda.bindings import driver

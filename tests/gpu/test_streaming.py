@@ -30,8 +30,8 @@ def test_faces_that_join_pause_and_leave_read_as_they_do_alone(backend, model, n
     chance = random.Random(1)
     with open_engine(model(name), backend) as engine:
         assert engine.backend == backend
-        streams = [face_steps(engine.manifest.spec, seed, chance.randint(9, 12)) for seed in range(22)]
-        joins = [0, 2, 2, 4, *(chance.randint(5, 7) for _ in range(15)), 13, 14, 20]
+        joins = [0, 2, 2, 4, *(chance.randint(5, 7) for _ in range(max(engine.batch_sizes))), 13, 14, 20]
+        streams = [face_steps(engine.manifest.spec, seed, chance.randint(9, 12)) for seed in range(len(joins))]
         rows, pulses, widest = {}, [[] for _ in streams], 0
         for tick in range(200):
             rows |= {face: engine.open_row() for face, joined in enumerate(joins) if joined == tick}
@@ -99,11 +99,11 @@ def test_a_refused_call_advances_no_row_and_a_closed_engine_refuses_all(backend,
             call()
 
 
-def test_staging_in_threads_gives_the_same_pulse(backend, model, monkeypatch):
+def test_staging_in_parts_gives_the_same_pulse(backend, model, monkeypatch):
     with open_engine(model("lite"), backend) as engine:
         steps = [face_steps(engine.manifest.spec, seed, 1)[0] for seed in range(21)]
         plain = engine.step({engine.open_row(): step for step in steps})
-        monkeypatch.setattr("rppg_edge.engines.cuda.engine._THREADED_COPY_BYTES", 0)
+        monkeypatch.setattr("rppg_edge.engines.cuda.lanes._SHARED_COPY_BYTES", 0)
         threaded = engine.step({engine.open_row(): step for step in reversed(steps)})
     for row, pulse in plain.items():
         np.testing.assert_allclose(threaded[41 - row], pulse, atol=1e-4)

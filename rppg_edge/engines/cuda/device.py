@@ -85,7 +85,7 @@ class Gpu:
         """Zeroed, page-locked host memory. The array must not outlive `close`."""
         address = self._own(self._cuda.cuMemHostAlloc(size_bytes, 0), self._cuda.cuMemFreeHost)
         ctypes.memset(address, 0, size_bytes)
-        return np.frombuffer((ctypes.c_uint8 * size_bytes).from_address(address), np.uint8)
+        return np.frombuffer(memoryview((ctypes.c_uint8 * size_bytes).from_address(address)), np.uint8)
 
     def copy(self, target: int, source: int, size_bytes: int) -> None:
         """Queue a copy between any two device or pinned addresses."""

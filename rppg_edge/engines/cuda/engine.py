@@ -1,10 +1,11 @@
 """Streams rows through a backend's program, with their state kept on the GPU."""
 
+import logging
 import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import count
 from typing import Any
 
@@ -15,12 +16,13 @@ from rppg_edge.engines.base import Engine
 from rppg_edge.engines.check import check_engine
 from rppg_edge.engines.cuda import device
 from rppg_edge.engines.cuda.lanes import Lane, Program, StateBlock
-from rppg_edge.engines.manifest import Manifest
+from rppg_edge.engines.manifest import SMALL_MODEL_MACS, Manifest
 from rppg_edge.engines.rows import require_steppable
 from rppg_edge.errors import InputError
 
 _COPY_THREADS = 4
-_THREADED_COPY_BYTES = 2 << 20  # less than this is copied sooner than a thread wakes
+
+_log = logging.getLogger(__name__)
 
 
 class CudaEngine(Engine):
@@ -86,8 +88,14 @@ class CudaEngine(Engine):
             lanes = self._lanes_for(len(frames))
             with self._gpu.current():
                 self._seat(frames, lanes)
-                self._run(frames, lanes)
-            return {row: pulse for lane in lanes for row, pulse in _occupied(lane, lane.pulse.copy())}
+                try:
+                    for lane in lanes:
+                        lane.stage([None if row is None else frames[row] for row in lane.rows], self._workers)
+                        lane.launch()
+                finally:
+                    self._gpu.synchronize()
+            slots = (slot for lane in lanes for slot in zip(lane.rows, lane.pulse.copy(), strict=True))
+            return {row: pulse for row, pulse in slots if row is not None}
 
     def close(self) -> None:
         self._release()
@@ -98,11 +106,11 @@ class CudaEngine(Engine):
             raise InputError("the engine is closed; open a new one")
 
     def _lanes_for(self, row_count: int) -> list[Lane]:
-        """Each in turn is the widest that the rows still left would more than half fill."""
+        """Each in turn is the widest that the rows still left would fill to two thirds."""
         lanes = []
         taken: Counter[int] = Counter()
         while row_count > 0:
-            batch = max(size for size in self.batch_sizes if size < 2 * row_count)
+            batch = max(size for size in self.batch_sizes if 2 * size <= 3 * row_count)
             key = (batch, taken[batch])
             if key not in self._lanes:
                 # ONNX Runtime keeps some kernels per thread, and the graph needs them after the caller's has ended.
@@ -116,7 +124,7 @@ class CudaEngine(Engine):
         with self._gpu.current():
             lane = Lane(self._gpu, self._program, self.manifest.spec, batch)
             if batch not in self.check_errors:
-                self.check_errors[batch] = check_engine(_LastSlot(self, self._gpu, lane))
+                self.check_errors[batch] = check_engine(_LastSlot(self, self._gpu, lane, self._workers))
         return lane
 
     def _seat(self, rows: Collection[int], lanes: list[Lane]) -> None:
@@ -145,37 +153,11 @@ class CudaEngine(Engine):
         block.copy_row_from(0, lane.state, slot)
         lane.rows[slot], self._places[row] = None, block
 
-    def _run(self, frames: Mapping[int, Floats], lanes: list[Lane]) -> None:
-        """While one lane computes, the next ones' crops are being copied to pinned memory and uploaded."""
-        threaded = len(frames) * lanes[0].frames[0].nbytes >= _THREADED_COPY_BYTES
-        copies = [self._stage_in_threads(frames, lane) if threaded else [] for lane in lanes]
-        try:
-            for rank, lane in enumerate(lanes):
-                for copy in copies[rank]:
-                    copy.result()
-                if not threaded:
-                    _copy([(staged, frames[row]) for row, staged in _occupied(lane, lane.frames)])
-                lane.launch(overlap=rank > 0)
-        finally:
-            if threaded:
-                wait([copy for group in copies for copy in group])
-            self._gpu.synchronize()
 
-    def _stage_in_threads(self, frames: Mapping[int, Floats], lane: Lane) -> list[Future[None]]:
-        pairs = [(staged, frames[row]) for row, staged in _occupied(lane, lane.frames)]
-        if len(pairs) == 1:
-            pairs = list(zip(*pairs[0], strict=True))  # frame by frame
-        shares = range(min(_COPY_THREADS, len(pairs)))
-        return [self._workers.submit(_copy, pairs[first::_COPY_THREADS]) for first in shares]
-
-
-def _copy(pairs: list[tuple[Floats, Floats]]) -> None:
-    for target, source in pairs:
-        target[...] = source
-
-
-def _occupied(lane: Lane, values: Floats) -> list[tuple[int, Floats]]:
-    return [(row, values[slot]) for slot, row in enumerate(lane.rows) if row is not None]
+def note_precision(manifest: Manifest) -> None:
+    """A model is never narrowed unasked, but its user should know what that costs."""
+    if manifest.precision == "fp32" and manifest.macs_per_frame >= SMALL_MODEL_MACS:
+        _log.warning("%s runs in fp32; `rppg-edge export --precision fp16` makes it faster on a GPU", manifest.model)
 
 
 def _release(
@@ -193,9 +175,9 @@ def _release(
 class _LastSlot(Engine):
     """A new lane's last slot as an engine of one row, which shows up a wrong stride between rows too."""
 
-    def __init__(self, owner: Engine, gpu: device.Gpu, lane: Lane) -> None:
+    def __init__(self, owner: Engine, gpu: device.Gpu, lane: Lane, helpers: Executor) -> None:
         self.manifest, self.backend = owner.manifest, owner.backend
-        self._gpu, self._lane = gpu, lane
+        self._gpu, self._lane, self._helpers = gpu, lane, helpers
 
     def open_row(self) -> int:
         self._lane.reset[:] = True
@@ -205,7 +187,7 @@ class _LastSlot(Engine):
         pass
 
     def step(self, frames: Mapping[int, Floats]) -> dict[int, Floats]:
-        self._lane.frames[-1] = frames[-1]
+        self._lane.stage([*(None for _ in self._lane.rows[1:]), frames[-1]], self._helpers)
         self._lane.launch()
         self._gpu.synchronize()
         self._lane.reset[-1] = False

@@ -154,13 +154,15 @@ class EngineCache:
                 load_plugin(plugin)
             # A Jetson's GPU shares its memory with everything else.
             workspace_bytes = min(_WORKSPACE_BYTES, gpu.memory_bytes // 4)
-            plan = build_plan(graph, self._model, batch_sizes_for(self._manifest.spec), workspace_bytes, timing_cache)
+            batch_sizes = batch_sizes_for(self._manifest.spec, gpu.memory_bytes)
+            plan = build_plan(graph, self._model, batch_sizes, workspace_bytes, timing_cache)
         with CudaEngine(self._manifest, "tensorrt", lambda gpu: PlanProgram(gpu, plan)) as engine:
             for batch in engine.batch_sizes:
                 engine.prepare(batch)
             step_ms = {form: _time_step_ms(engine)}
             error = max(engine.check_errors.values())
-        return plan, EngineRecord(self._manifest, self._target, plugin and file_sha256(plugin), step_ms, error)
+        plugin_sha256 = file_sha256(plugin) if plugin else None
+        return plan, EngineRecord(self._manifest, self._target, plugin_sha256, step_ms, error)
 
 
 def _short_hash(value: object) -> str:

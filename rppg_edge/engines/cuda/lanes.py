@@ -2,17 +2,21 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, wait
 from typing import Protocol
 
 import numpy as np
 
+from rppg_edge.arrays import Floats
 from rppg_edge.engines.cuda.device import Gpu
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.errors import BackendError
 
-BATCH_SIZES = (1, 4, 16)
-_LANE_FRAMES_BYTES = 16 << 20  # crops this large fill a GPU, so a wider batch would only cost memory
+BATCH_SIZES = (1, 4, 16, 32)
+_MEMORY_PER_FRAME_BYTE = 1536  # a small GPU is full sooner, and there a wider batch would only cost memory
+_SHARED_COPY_BYTES = 2 << 20  # less than this is copied sooner than a thread wakes
+_PARTS = 4
 _ALIGNMENT = 256  # TensorRT's, for every tensor
 
 _log = logging.getLogger(__name__)
@@ -31,9 +35,9 @@ class Program(Protocol):
     def close(self) -> None: ...
 
 
-def batch_sizes_for(spec: StreamSpec) -> tuple[int, ...]:
-    row_bytes = math.prod(spec.step_shape) * 4
-    return tuple(size for size in BATCH_SIZES if size == 1 or size * row_bytes <= _LANE_FRAMES_BYTES)
+def batch_sizes_for(spec: StreamSpec, gpu_memory_bytes: int) -> tuple[int, ...]:
+    most_rows = gpu_memory_bytes // (_MEMORY_PER_FRAME_BYTE * math.prod(spec.step_shape) * 4)
+    return tuple(size for size in BATCH_SIZES if size <= max(most_rows, 1))
 
 
 def _aligned(size_bytes: int) -> int:
@@ -64,7 +68,7 @@ class StateBlock:
 
 
 class Lane:
-    """Write `frames` and `reset`, `launch`, wait for the GPU, then read `pulse`. Every slot advances."""
+    """Set `reset`, `stage` the frames, `launch`, wait for the GPU, then read `pulse`. Every slot advances."""
 
     def __init__(self, gpu: Gpu, program: Program, spec: StreamSpec, batch: int) -> None:
         self._gpu = gpu
@@ -72,10 +76,10 @@ class Lane:
         flags_bytes = _aligned(batch)
         staged = gpu.allocate_pinned(flags_bytes + batch * math.prod(spec.step_shape) * 4)
         self.reset = staged[:batch].view(np.bool_)
-        self.frames = staged[flags_bytes:].view(np.float32).reshape(batch, *spec.step_shape)
+        self._frames = staged[flags_bytes:].view(np.float32).reshape(batch, *spec.step_shape)
         self.pulse = gpu.allocate_pinned(batch * spec.step_frames * 4).view(np.float32).reshape(batch, -1)
         inputs, pulse = gpu.allocate(staged.nbytes), gpu.allocate(self.pulse.nbytes)
-        self._transfer = (inputs, staged.ctypes.data, staged.nbytes)
+        self._inputs, self._staged, self._flags_bytes = inputs, staged.ctypes.data, flags_bytes
 
         self.state = state = StateBlock(gpu, program.state_bytes, batch)
         following = StateBlock(gpu, program.state_bytes, batch)
@@ -94,14 +98,42 @@ class Lane:
             enqueue()
         gpu.synchronize()
         try:
-            self._enqueue = gpu.capture(enqueue)
+            self.launch = gpu.capture(enqueue)
         except BackendError as error:
             if program.needs_capture:
                 raise
             _log.warning("Running without a CUDA graph, which is slower: %s", error)
-            self._enqueue = enqueue
+            self.launch = enqueue
 
-    def launch(self, overlap: bool = False) -> None:
-        """Queue the upload and the step. With `overlap`, the upload runs while earlier lanes compute."""
-        (self._gpu.upload if overlap else self._gpu.copy)(*self._transfer)
-        self._enqueue()
+    def stage(self, frames: Sequence[Floats | None], helpers: Executor) -> None:
+        """Copy each slot's frames to pinned memory, and queue their upload."""
+        pairs = list(zip(self._frames, frames, strict=True))
+        if self._frames.nbytes < _SHARED_COPY_BYTES:
+            _copy(pairs)
+            self._gpu.copy(self._inputs, self._staged, self._flags_bytes + self._frames.nbytes)
+            return
+        # Each part uploads while the next is copied, and while earlier lanes compute.
+        if len(frames) == 1 and frames[0] is not None:
+            pairs = list(zip(self._frames[0], frames[0], strict=True))
+        length = -(-len(pairs) // _PARTS)
+        parts = [pairs[first : first + length] for first in range(0, len(pairs), length)]
+        copies = [None, *(helpers.submit(_copy, part) for part in parts[1:])]
+        sent_bytes = 0
+        try:
+            for rank, (part, copy) in enumerate(zip(parts, copies, strict=True)):
+                if copy is None or copy.cancel():  # no helper has woken for it yet
+                    _copy(part)
+                else:
+                    copy.result()
+                size_bytes = len(part) * part[0][0].nbytes + (0 if rank else self._flags_bytes)
+                self._gpu.upload(self._inputs + sent_bytes, self._staged + sent_bytes, size_bytes)
+                sent_bytes += size_bytes
+        except BaseException:  # pinned memory may be freed next
+            wait([copy for copy in copies if copy and not copy.cancel()])
+            raise
+
+
+def _copy(pairs: list[tuple[Floats, Floats | None]]) -> None:
+    for target, source in pairs:
+        if source is not None:
+            target[...] = source

@@ -11,7 +11,7 @@ import numpy as np
 import onnxruntime
 
 from rppg_edge.engines.cuda.device import Gpu
-from rppg_edge.engines.cuda.engine import CudaEngine
+from rppg_edge.engines.cuda.engine import CudaEngine, note_precision
 from rppg_edge.engines.cuda.lanes import batch_sizes_for
 from rppg_edge.engines.cuda.probe import onnx_cuda_problem, onnxruntime_gpu_swap, require
 from rppg_edge.engines.manifest import BATCH_AXIS, SMALL_MODEL_MACS, Manifest, read_manifest
@@ -29,6 +29,7 @@ class OnnxCudaEngine(CudaEngine):
         require("onnx-cuda", onnx_cuda_problem())
         manifest = read_manifest(path)
         super().__init__(manifest, "onnx-cuda", lambda gpu: SessionProgram(gpu, Path(path), manifest))
+        note_precision(manifest)
 
 
 class SessionProgram:
@@ -59,7 +60,7 @@ class SessionProgram:
         self._queue_only.add_run_config_entry("disable_synchronize_execution_providers", "1")
         self._bindings: list[tuple[Any, Any]] = []
         self._sessions = {1: self._open_session(1)}
-        self.batch_sizes = batch_sizes_for(manifest.spec)
+        self.batch_sizes = batch_sizes_for(manifest.spec, gpu.memory_bytes)
         self.state_bytes = {
             entry.name: math.prod(entry.shape) * np.dtype(DTYPES[entry.type]).itemsize
             for entry in self._sessions[1].get_inputs()

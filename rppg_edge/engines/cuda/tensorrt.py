@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rppg_edge.engines.cuda.engine import CudaEngine
+from rppg_edge.engines.cuda.engine import CudaEngine, note_precision
 from rppg_edge.engines.cuda.engine_cache import Built, EngineCache, loader
 from rppg_edge.engines.cuda.engine_file import ENGINE_SUFFIXES, read_engine
 from rppg_edge.engines.cuda.probe import require, tensorrt_problem
@@ -26,3 +26,4 @@ class TensorRtEngine(CudaEngine):
             start(read_engine(origin))
         else:
             EngineCache(origin).open(start)
+        note_precision(self.manifest)

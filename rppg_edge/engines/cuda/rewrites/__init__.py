@@ -8,6 +8,7 @@ from rppg_edge.engines.cuda.rewrites.half import compute_in_half
 from rppg_edge.engines.cuda.rewrites.launches import (
     assume_active,
     multiply_pointwise_convolutions,
+    pool_rows_and_columns,
     separate_small_biases,
 )
 from rppg_edge.engines.cuda.rewrites.plugin import difference_convolutions, use_plugin
@@ -19,6 +20,7 @@ _FOR_ONNXRUNTIME = (
     fuse_gelus,
     fuse_residual_norms,
     multiply_pointwise_convolutions,
+    pool_rows_and_columns,
     move_channels_last,
     separate_small_biases,
 )

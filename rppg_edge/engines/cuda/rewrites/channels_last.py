@@ -89,11 +89,17 @@ class _Pass:
     def _follow(self, node: ir.Node) -> _Twin | None:
         """The twin of a node's result, if it is a 2-D layer or does not look inside its inputs' frames."""
         editor, result = self._editor, node.outputs[0]
-        if node.op_type in ("Conv", "AveragePool") and len(row_shape(result)) == len(row_shape(operand(node))) == 3:
+        if (
+            node.op_type in ("Conv", "AveragePool", "MaxPool")
+            and len(row_shape(result)) == len(row_shape(operand(node))) == 3
+        ):
             maps = self._last(operand(node), row_shape(operand(node)))
             return _Twin(apply_layer(editor, node, maps), row_shape(result))
         if node.op_type == "Transpose" and tuple(node.attributes.get_ints("perm", ())) == (0, 1, 4, 2, 3):
             return _Twin(operand(node), row_shape(result)[1:]) if row_shape(result) else None
+        if node.op_type == "Mul" and _is_outer_product(node):
+            factors = (self._last(operand(node, index), row_shape(operand(node, index))) for index in (0, 1))
+            return _Twin(editor.add("Mul", *factors), row_shape(result))
 
         frames = {self._twins[value].frame for value in node.inputs if value in self._twins}
         if len(frames) != 1 or (leading := _leading_sizes(result, frame := frames.pop())) is None:
@@ -109,7 +115,7 @@ class _Pass:
             blind = node.op_type in _ELEMENTWISE and all(self._suits(x, result, frame) for x in node.inputs)
         if not blind:
             return None
-        return _Twin(editor.repeat(node, *(self._moved_operand(value, frame) for value in node.inputs)), frame)
+        return _Twin(editor.repeat(node, *(self._moved_operand(value, frame) for value in node.inputs))[0], frame)
 
     def _suits(self, value: ir.Value | None, result: ir.Value, frame: tuple[int, ...]) -> bool:
         """Whether an elementwise input is channels-last, can become so at no cost, or is the same at every pixel."""
@@ -176,6 +182,13 @@ def _unfold(node: ir.Node) -> _Temporal | None:
     kernels = weight.reshape(groups, -1, *weight.shape[1:])
     kernel = np.einsum("gt,gochw->octhw", np.mean(shares, 0), kernels).astype(weight.dtype)
     return _Temporal(before[-1], after[1].outputs[0], kernel, gather[0] @ bias.reshape(groups, -1))
+
+
+def _is_outer_product(node: ir.Node) -> bool:
+    """Of a column and a row for each channel, which are far smaller to transpose than their product."""
+    shape = row_shape(node.outputs[0])
+    factors = [row_shape(operand(node, index)) for index in (0, 1)]
+    return len(shape) == 3 and factors == [(*shape[:2], 1), (shape[0], 1, shape[2])]
 
 
 def _is_movable_state(value: ir.Value) -> bool:

@@ -45,13 +45,13 @@ class Editor:
     def add(self, op_type: str, *operands: Operand, **attrs: Any) -> ir.Value:
         return self.add_node(op_type, *operands, **attrs).outputs[0]
 
-    def repeat(self, node: ir.Node, *operands: Operand) -> ir.Value:
+    def repeat(self, node: ir.Node, *operands: Operand) -> Sequence[ir.Value]:
         """The same operation on other inputs."""
-        return self.add(node.op_type, *operands, **node.attributes)
+        return self.add_node(node.op_type, *operands, outputs=len(node.outputs), **attributes_of(node)).outputs
 
     def constant(self, data: NDArray[Any] | Sequence[int]) -> ir.Value:
         tensor = ir.tensor(np.asarray(data, None if isinstance(data, np.ndarray) else np.int64, order="C"))
-        value = ir.Value(name=next(self._names), shape=tensor.shape, type=ir.TensorType(tensor.dtype))
+        value = ir.Value(name=next(self._names), shape=ir.Shape(tensor.shape.numpy()), type=ir.TensorType(tensor.dtype))
         value.const_value = tensor
         self.graph.register_initializer(value)
         return value
@@ -79,6 +79,10 @@ class Editor:
             self.graph.sort()  # a fused node may have come before one of its inputs, or after one of its users
             RemoveUnusedNodesPass()(self.model)
         return bytes(ir.to_proto(self.model).SerializeToString())
+
+
+def attributes_of(node: ir.Node) -> dict[str, Any]:
+    return dict(node.attributes)
 
 
 def operand(node: ir.Node, index: int = 0) -> ir.Value:

@@ -35,10 +35,7 @@ def compute_in_half(editor: Editor) -> None:
         weight_count = sum(value.const_value.size for value in floats if value.const_value is not None)
         layer = node.op_type in ("Conv", "MatMul", "Gemm") and weight_count >= _LAYER_WEIGHTS
         if layer or (node.op_type in _FOLLOWERS and computed and all(value in halves for value in computed)):
-            narrow = editor.add_node(
-                node.op_type, *map(half, node.inputs), outputs=len(node.outputs), **node.attributes
-            )
-            for original, result in zip(node.outputs, narrow.outputs, strict=True):
+            for original, result in zip(node.outputs, editor.repeat(node, *map(half, node.inputs)), strict=True):
                 result.shape, result.dtype = original.shape, _HALF
                 widened = editor.add("Cast", result, to=int(_FLOAT))
                 editor.replace(original, widened)

@@ -3,17 +3,20 @@
 In that layout, pixels that are side by side read at no cost as one pixel with more channels. Every form here uses this.
 """
 
+from typing import Any
+
 import numpy as np
 import onnx_ir as ir
 
-from rppg_edge.engines.cuda.rewrites.editor import Editor, Operand, array_of, operand, row_shape
+from rppg_edge.engines.cuda.rewrites.editor import Editor, Operand, array_of, attributes_of, operand, row_shape
 
 _ALIGNED_CHANNELS = 8  # what tensor cores load at once
 _FEW_CHANNELS = 4
+_GROUP_PX = 16
 
 
 def between_transposes(
-    editor: Editor, op_type: str, maps: ir.Value, *operands: Operand, rank: int = 4, **attributes: object
+    editor: Editor, op_type: str, maps: ir.Value, *operands: Operand, rank: int = 4, **attributes: Any
 ) -> ir.Value:
     """ONNX Runtime cancels these transposes against those around its own channels-last kernels."""
     first = editor.add("Transpose", maps, perm=[0, rank - 1, *range(1, rank - 1)])
@@ -21,34 +24,37 @@ def between_transposes(
 
 
 def apply_layer(editor: Editor, node: ir.Node, maps: ir.Value) -> ir.Value:
-    """What a Conv or AveragePool node computes."""
+    """What a convolution or pool computes."""
     faster = None
-    if operand(node).dtype == ir.DataType.FLOAT16:
+    if operand(node).dtype == ir.DataType.FLOAT16 and node.op_type != "MaxPool":
         faster = (_convolve_pixel_groups if node.op_type == "Conv" else _pool_on_tensor_cores)(editor, node, maps)
     if faster is None:
-        return between_transposes(editor, node.op_type, maps, *node.inputs[1:], **node.attributes)
+        return between_transposes(editor, node.op_type, maps, *node.inputs[1:], **attributes_of(node))
     channels, *side = row_shape(node.outputs[0])
     return editor.add("Reshape", faster, [-1, *side, channels])
 
 
 def _convolve_pixel_groups(editor: Editor, node: ir.Node, maps: ir.Value) -> ir.Value | None:
-    """Three colours are too few for tensor cores, and the colours of eight pixels are enough."""
-    (channels, height, width), group = row_shape(operand(node)), _ALIGNED_CHANNELS
+    """Tensor cores take 64 channels at a time, so give them the colours of a run of pixels and its margins."""
+    channels, height, width = row_shape(operand(node))
     weight, bias = (array_of(value) for value in (*node.inputs, None)[1:3])
-    if weight is None or bias is None or channels > _FEW_CHANNELS or weight.shape[1] != channels or width % group:
+    if weight is None or bias is None or channels > _FEW_CHANNELS or weight.shape[1] != channels or width % _GROUP_PX:
         return None
     rows, columns = weight.shape[2:]
     same_size = row_shape(node.outputs[0])[1:] == (height, width)
-    if not same_size or tuple(node.attributes.get_ints("pads", ())) != (rows // 2, columns // 2) * 2 or columns > group:
+    if not same_size or tuple(node.attributes.get_ints("pads", ())) != (rows // 2, columns // 2) * 2:
         return None
-    # Each pixel of a group gets the kernel at its own place in a row of three groups.
-    wide = np.zeros((group, *weight.shape[:3], 3 * group), weight.dtype)
-    for pixel in range(group):
-        first = group + pixel - columns // 2
-        wide[pixel, ..., first : first + columns] = weight
-    wide = wide.reshape(-1, channels, rows, 3, group).transpose(0, 4, 1, 2, 3).reshape(-1, group * channels, rows, 3)
-    groups = editor.add("Reshape", maps, [-1, height, width // group, group * channels])
-    return between_transposes(editor, "Conv", groups, wide, np.tile(bias, group), pads=[rows // 2, 1] * 2)
+    margin = columns // 2 * channels
+    span = -(-(_GROUP_PX * channels + 2 * margin) // _ALIGNED_CHANNELS) * _ALIGNED_CHANNELS
+    wide = np.zeros((_GROUP_PX, len(weight), span, rows), weight.dtype)
+    taps = weight.transpose(0, 3, 1, 2).reshape(len(weight), columns * channels, rows)
+    for pixel in range(_GROUP_PX):
+        wide[pixel, :, pixel * channels : (pixel + columns) * channels] = taps
+    lines = editor.add("Reshape", maps, [-1, height, width * channels])
+    lines = editor.add("Pad", lines, [0, 0, margin, 0, 0, span - _GROUP_PX * channels - margin])
+    runs = editor.add("Gather", lines, np.arange(0, width, _GROUP_PX)[:, None] * channels + np.arange(span), axis=2)
+    kernel = wide.reshape(-1, span, rows, 1)
+    return between_transposes(editor, "Conv", runs, kernel, np.tile(bias, _GROUP_PX), pads=[rows // 2, 0] * 2)
 
 
 def _pool_on_tensor_cores(editor: Editor, node: ir.Node, maps: ir.Value) -> ir.Value | None:
@@ -67,8 +73,8 @@ def average_colours(editor: Editor, maps: ir.Value, frame: tuple[int, ...]) -> i
     channels, height, width = frame
     if channels > _FEW_CHANNELS or maps.dtype != ir.DataType.FLOAT or width % _ALIGNED_CHANNELS:
         return None
-    rows = editor.add("Reshape", maps, [-1, width * channels])
-    spacing = _ALIGNED_CHANNELS  # summing only pixels this far apart keeps the product's width aligned
-    sums = editor.add("MatMul", rows, np.tile(np.eye(spacing * channels, dtype=np.float32), (width // spacing, 1)))
-    means = editor.add("ReduceMean", editor.add("Reshape", sums, [-1, height * spacing, channels]), [1], keepdims=0)
-    return editor.add("Mul", means, np.array(spacing / width, np.float32))
+    spacing = _ALIGNED_CHANNELS  # first summing only pixels this far apart keeps the larger product's width aligned
+    for count, kept in ((width // spacing, spacing * channels), (height * spacing, channels)):
+        terms = editor.add("Reshape", maps, [-1, count * kept])
+        maps = editor.add("MatMul", terms, np.tile(np.eye(kept, dtype=np.float32), (count, 1)))
+    return editor.add("Mul", maps, np.array(1 / (height * width), np.float32))

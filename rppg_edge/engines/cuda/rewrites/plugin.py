@@ -1,5 +1,6 @@
 """Puts the plugin's node in place of each folded difference convolution."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -35,13 +36,15 @@ def use_plugin(editor: Editor) -> None:
         if adding := consumers(result, "Reshape", "Add"):
             total, change = adding[1].outputs[0], adding[0].outputs[0]
             other = operand(adding[1], int(adding[1].inputs[0] is change))
-            if other.shape == change.shape and row_shape(change) == (np.prod(grid), len(weight)):
+            if other.shape == change.shape and row_shape(change) == (math.prod(grid), len(weight)):
                 residual, result = other, total
         bias = np.zeros(len(weight)) if bias is None else bias
-        template, constants = make_node("tdconv", "tokens", "result", weight, bias, grid)
+        template, constants = make_node(
+            "tdconv", "tokens", "result", weight, bias, grid, "residual" if residual else None
+        )
         tokens = editor.add(
             template.op_type,
-            editor.add("Reshape", volume, [-1, int(np.prod(grid)), channels]),
+            editor.add("Reshape", volume, [-1, math.prod(grid), channels]),
             *(ir.tensor(constant).numpy() for constant in constants),
             *([residual] if residual else []),
             domain=template.domain,
