@@ -1,6 +1,7 @@
 """Writes a network as a step graph with its manifest, and keeps the file only if it gives PyTorch's answers."""
 
 import gc
+import json
 import math
 import secrets
 from contextlib import suppress
@@ -96,7 +97,8 @@ def write_step_graph(network: Network, path: Path, precision: str, weights_name:
         spec,
         precision,
         dict(network.calibration),
-        dict(network.provenance),
+        # A figure that training could not compute may be NaN, which JSON lacks.
+        json.loads(json.dumps(network.provenance), parse_constant=lambda _: None),
         known_pulse=tuple(float(f"{value:.9g}") for value in expected[:known_count]),
         macs_per_frame=macs_per_frame,
         weights_file=weights_file,

@@ -60,7 +60,8 @@ def test_large_weights_go_beside_the_model_and_are_found_again(tmp_path, monkeyp
     monkeypatch.setattr(exporter, "_INLINE_WEIGHT_BYTES", 0)
     (folder := tmp_path / "first").mkdir()
     network = Change().train()
-    export_onnx(network, folder / "m.onnx")
+    network.provenance = {"snr_db": float("nan")}
+    assert export_onnx(network, folder / "m.onnx").manifest.provenance == {"snr_db": None}
     name = export_onnx(network, folder / "m.onnx", "fp16").manifest.weights_file
     assert network.training
     assert sorted(path.name for path in folder.iterdir()) == [name, "m.onnx"]

@@ -11,7 +11,9 @@ import torch
 
 import rppg_training
 from rppg_edge.engines.check import check_engine, check_stream, pulse_error
-from rppg_edge.engines.select import open_engine
+from rppg_edge.engines.select import open_engine, shipped_models
+from rppg_edge.monitor import Monitor
+from rppg_edge.painting import painted_frames
 from rppg_export import export_onnx
 from rppg_export.reference import play_network
 from rppg_training.checkpoints import load_checkpoint
@@ -119,9 +121,18 @@ def test_attention_and_adapters_keep_the_patterns_that_backends_fuse(tda_phys):
     assert [lineage(node, 6) for node in nodes].count(adapter) == 4
 
 
-def test_files_of_format_1_still_give_their_answers():
-    with open_engine(STORED / "format1.onnx", "onnx-cpu") as engine:
+def test_tda_phys_runs_in_a_monitor(tda_phys):
+    with Monitor(model=tda_phys[1].path, backend="onnx-cpu") as monitor:
+        readings = [reading for frame in painted_frames(72, 9, 320, 240) for reading in monitor.push(*frame)]
+    assert readings[0].status == "warming_up"
+    assert readings[-1].status in ("ok", "no_pulse")  # its weights are random, but it has been heard out
+
+
+@pytest.mark.parametrize("model", [STORED / "format1.onnx", *shipped_models().values()], ids=lambda path: path.stem)
+def test_stored_models_and_their_checkpoints_still_give_the_same_answers(model):
+    with open_engine(model, "onnx-cpu") as engine:
         assert check_engine(engine) < 1e-3
-    network, known = load_checkpoint(STORED / "format1.safetensors"), engine.manifest.known_pulse
+    network, known = load_checkpoint(model.with_suffix(".safetensors")), engine.manifest.known_pulse
+    assert network.calibration == engine.manifest.calibration
     clip = torch.from_numpy(np.concatenate(list(check_stream(network.spec, len(known)))))
     assert pulse_error(stream(network, clip).numpy(), known) < 1e-3
