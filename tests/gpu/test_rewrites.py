@@ -12,14 +12,14 @@ from rppg_edge.engines.manifest import read_manifest
 from rppg_edge.engines.onnx_cpu import open_session, zero_inputs
 
 
-def play(path, manifest):
+def play(first, steady, manifest):
     """In the last of three rows, from stale state."""
-    session = open_session(path, threads=1, rows=3)
-    inputs = {name: value + value.dtype.type(1) for name, value in zero_inputs(session).items()}
-    names, pulses = [output.name for output in session.get_outputs()], []
+    sessions = [open_session(path, threads=1, rows=3) for path in (first, steady, steady)]
+    inputs = {name: value + value.dtype.type(1) for name, value in zero_inputs(sessions[0]).items()}
+    names, pulses = [output.name for output in sessions[0].get_outputs()], []
     for step in check_stream(manifest.spec, len(manifest.known_pulse)):
         inputs["frames"][-1] = step
-        outputs = dict(zip(names, session.run(names, inputs), strict=True))
+        outputs = dict(zip(names, sessions[len(pulses) % 3].run(names, inputs), strict=True))
         pulses.append(outputs.pop("pulse")[-1])
         inputs |= {name.replace("next.", "state.", 1): value for name, value in outputs.items()}
         inputs["reset"][:] = False
@@ -27,10 +27,12 @@ def play(path, manifest):
 
 
 @pytest.mark.parametrize("name", ["lite", "up-phys", "tda-phys"])
-def test_the_graph_for_onnxruntime_gives_the_known_answers(model, tmp_path, name):
+def test_the_graphs_for_onnxruntime_give_the_known_answers_in_turn(model, tmp_path, name):
     manifest = read_manifest(model(name))
-    (path := tmp_path / "rewritten.onnx").write_bytes(graph_for_onnxruntime(model(name)))
-    assert pulse_error(play(path, manifest), manifest.known_pulse) < TOLERANCES[manifest.precision] / 10
+    (first := tmp_path / "first.onnx").write_bytes(graph_for_onnxruntime(model(name)))
+    (steady := tmp_path / "steady.onnx").write_bytes(graph_for_onnxruntime(model(name), resets=False))
+    assert pulse_error(play(first, steady, manifest), manifest.known_pulse) < TOLERANCES[manifest.precision] / 10
+    assert "Where" not in [node.op_type for node in onnx.load(steady).graph.node]
 
 
 def test_every_transformer_block_is_fused(model):

@@ -130,11 +130,9 @@ class CudaEngine(Engine):
     def _seat(self, rows: Collection[int], lanes: list[Lane]) -> None:
         """Leave `lanes` holding exactly `rows`, moving as few states as possible."""
         for lane in lanes:
-            lane.reset[:] = True  # so an empty slot never drifts to infinities
+            lane.reset[:] = False
             for slot, row in enumerate(lane.rows):
-                if row in rows:
-                    lane.reset[slot] = False
-                elif row is not None:
+                if row is not None and row not in rows:
                     self._park(row, lane, slot)
         seated = {row for lane in lanes for row in lane.rows}
         free_slots = ((lane, slot) for lane in lanes for slot, row in enumerate(lane.rows) if row is None)
@@ -190,7 +188,7 @@ class _LastSlot(Engine):
         self._lane.stage([*(None for _ in self._lane.rows[1:]), frames[-1]], self._helpers)
         self._lane.launch()
         self._gpu.synchronize()
-        self._lane.reset[-1] = False
+        self._lane.reset[:] = False
         return {-1: np.array(self._lane.pulse[-1])}
 
     def close(self) -> None:

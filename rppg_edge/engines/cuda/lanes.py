@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, wait
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -29,8 +30,11 @@ class Program(Protocol):
     state_bytes: dict[str, int]  # of one row, by input name
     needs_capture: bool
 
-    def bind(self, batch: int, addresses: Mapping[str, int]) -> Callable[[], None]:
-        """Return a function that queues one step on the GPU's stream, reading and writing these device addresses."""
+    def bind(self, batch: int, addresses: Mapping[str, int]) -> list[Callable[[], None]]:
+        """Return a function that queues one step on the GPU's stream, reading and writing these device addresses.
+
+        A second one, if there is one, is faster but ignores `reset`.
+        """
 
     def close(self) -> None: ...
 
@@ -86,24 +90,18 @@ class Lane:
         addresses = {"reset": inputs, "frames": inputs + flags_bytes, "active": gpu.allocate(batch, 1), "pulse": pulse}
         addresses |= state.addresses
         addresses |= {name.replace("state.", "next.", 1): at for name, at in following.addresses.items()}
-        compute = program.bind(batch, addresses)
         download = (self.pulse.ctypes.data, pulse, self.pulse.nbytes)
 
-        def enqueue() -> None:
+        def enqueue(compute: Callable[[], None]) -> None:
             compute()
             state.copy_from(following)
             gpu.copy(*download)
 
-        for _ in range(2):  # the first run picks kernels, and the second settles the backend's memory plan
-            enqueue()
-        gpu.synchronize()
-        try:
-            self.launch = gpu.capture(enqueue)
-        except BackendError as error:
-            if program.needs_capture:
-                raise
-            _log.warning("Running without a CUDA graph, which is slower: %s", error)
-            self.launch = enqueue
+        steps = [partial(enqueue, compute) for compute in program.bind(batch, addresses)]
+        self._graphs = [_record(gpu, step, program.needs_capture) for step in steps]
+
+    def launch(self) -> None:
+        self._graphs[0 if np.count_nonzero(self.reset) else -1]()
 
     def stage(self, frames: Sequence[Floats | None], helpers: Executor) -> None:
         """Copy each slot's frames to pinned memory, and queue their upload."""
@@ -131,6 +129,19 @@ class Lane:
         except BaseException:  # pinned memory may be freed next
             wait([copy for copy in copies if copy and not copy.cancel()])
             raise
+
+
+def _record(gpu: Gpu, enqueue: Callable[[], None], needs_capture: bool) -> Callable[[], None]:
+    for _ in range(2):  # the first run picks kernels, and the second settles the backend's memory plan
+        enqueue()
+    gpu.synchronize()
+    try:
+        return gpu.capture(enqueue)
+    except BackendError as error:
+        if needs_capture:
+            raise
+        _log.warning("Running without a CUDA graph, which is slower: %s", error)
+        return enqueue
 
 
 def _copy(pairs: list[tuple[Floats, Floats | None]]) -> None:

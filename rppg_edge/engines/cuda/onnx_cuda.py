@@ -19,6 +19,7 @@ from rppg_edge.engines.onnx_cpu import DTYPES
 from rppg_edge.errors import BackendError
 
 _PROVIDER = "CUDAExecutionProvider"
+_SMALL_GRAPH_BYTES = 16 << 20  # a second session holds the weights again
 _SLOWER_FUSIONS = {"ConvAddFusion", "MatMulAddFusion"}  # than the separate addition that each would replace
 
 
@@ -33,7 +34,7 @@ class OnnxCudaEngine(CudaEngine):
 
 
 class SessionProgram:
-    """One session for each batch size: with every shape fixed, no node is left for the CPU."""
+    """Each batch size has its own sessions: with every shape fixed, no node is left for the CPU."""
 
     # The runs below never release the small host buffers that some kernels upload from, since the graph reads them
     # again at each launch. Outside a graph they would pile up.
@@ -45,7 +46,9 @@ class SessionProgram:
         if hasattr(onnxruntime, "preload_dlls"):  # finds the CUDA and cuDNN that pip installed
             with redirect_stdout(sys.stderr):
                 onnxruntime.preload_dlls()
-        self._path, self._graph = path, graph_for_onnxruntime(path)
+        self._path, self._graphs = path, [graph_for_onnxruntime(path)]
+        if not manifest.weights_file and len(self._graphs[0]) < _SMALL_GRAPH_BYTES:
+            self._graphs.append(graph_for_onnxruntime(path, resets=False))
         self._provider_options = {
             "user_compute_stream": str(gpu.stream),
             "prefer_nhwc": "1",
@@ -59,15 +62,15 @@ class SessionProgram:
         self._queue_only = onnxruntime.RunOptions()
         self._queue_only.add_run_config_entry("disable_synchronize_execution_providers", "1")
         self._bindings: list[tuple[Any, Any]] = []
-        self._sessions = {1: self._open_session(1)}
+        self._sessions = {1: [self._open_session(graph, 1) for graph in self._graphs]}
         self.batch_sizes = batch_sizes_for(manifest.spec, gpu.memory_bytes)
         self.state_bytes = {
             entry.name: math.prod(entry.shape) * np.dtype(DTYPES[entry.type]).itemsize
-            for entry in self._sessions[1].get_inputs()
+            for entry in self._sessions[1][0].get_inputs()
             if entry.name.startswith("state.")
         }
 
-    def _open_session(self, batch: int) -> onnxruntime.InferenceSession:
+    def _open_session(self, graph: bytes, batch: int) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4  # failures arrive as exceptions
@@ -78,7 +81,7 @@ class SessionProgram:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         try:
             session = onnxruntime.InferenceSession(
-                self._graph,
+                graph,
                 options,
                 [(_PROVIDER, self._provider_options)],
                 enable_fallback=False,
@@ -91,10 +94,12 @@ class SessionProgram:
         session.disable_fallback()
         return session
 
-    def bind(self, batch: int, addresses: Mapping[str, int]) -> Callable[[], None]:
+    def bind(self, batch: int, addresses: Mapping[str, int]) -> list[Callable[[], None]]:
         if batch not in self._sessions:
-            self._sessions[batch] = self._open_session(batch)
-        session = self._sessions[batch]
+            self._sessions[batch] = [self._open_session(graph, batch) for graph in self._graphs]
+        return [self._bind(session, batch, addresses) for session in self._sessions[batch]]
+
+    def _bind(self, session: Any, batch: int, addresses: Mapping[str, int]) -> Callable[[], None]:
         binding = session.io_binding()
         for bind, entries in ((binding.bind_input, session.get_inputs()), (binding.bind_output, session.get_outputs())):
             for entry in entries:

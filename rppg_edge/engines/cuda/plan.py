@@ -45,7 +45,7 @@ class PlanProgram:
         profiles = range(engine.num_optimization_profiles)
         self.batch_sizes = tuple(engine.get_tensor_profile_shape("frames", index)[0][0] for index in profiles)
 
-    def bind(self, batch: int, addresses: Mapping[str, int]) -> Callable[[], None]:
+    def bind(self, batch: int, addresses: Mapping[str, int]) -> list[Callable[[], None]]:
         """Each lane gets a context of its own, because a captured graph depends on its context not changing."""
         stream, profile = self._gpu.stream, self.batch_sizes.index(batch)
         context = self._engine.create_execution_context(self._trt.ExecutionContextAllocationStrategy.USER_MANAGED)
@@ -63,7 +63,7 @@ class PlanProgram:
             if not self._contexts[rank].execute_async_v3(stream):
                 raise failure("run the engine", _REBUILD)
 
-        return enqueue
+        return [enqueue]
 
     def close(self) -> None:
         """TensorRT frees each object with its last reference, and wants them freed in this order."""

@@ -7,6 +7,7 @@ from rppg_edge.engines.cuda.rewrites.editor import Editor
 from rppg_edge.engines.cuda.rewrites.half import compute_in_half
 from rppg_edge.engines.cuda.rewrites.launches import (
     assume_active,
+    assume_no_reset,
     multiply_pointwise_convolutions,
     pool_rows_and_columns,
     separate_small_biases,
@@ -26,9 +27,9 @@ _FOR_ONNXRUNTIME = (
 )
 
 
-def graph_for_onnxruntime(path: Path) -> bytes:
-    """It ignores `active`, and may store its state in another layout."""
-    return Editor(path).apply(*_FOR_ONNXRUNTIME)
+def graph_for_onnxruntime(path: Path, resets: bool = True) -> bytes:
+    """It ignores `active`, and may store its state in another layout, which is the same with or without `resets`."""
+    return Editor(path).apply(*_FOR_ONNXRUNTIME, *([] if resets else [assume_no_reset]))
 
 
 def graph_for_tensorrt(path: Path, half: bool = False, plugin: bool = False) -> bytes:

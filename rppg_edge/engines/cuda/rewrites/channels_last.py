@@ -151,7 +151,11 @@ class _Pass:
         source, result = operand(node), node.outputs[0]
         twin = self._twins.get(source)
         if twin and row_shape(source)[-3:] == twin.frame and row_shape(result) == (*row_shape(source)[:-2], 1, 1):
-            means = average_colours(self._editor, twin.value, twin.frame)
+            channels, height, width = twin.frame
+            over_time = consumers(result, "ReduceMean")
+            if over_time and row_shape(over_time[0].outputs[0]) == (1, channels, 1, 1):  # the step as one tall frame
+                result, height = over_time[0].outputs[0], height * row_shape(source)[0]
+            means = average_colours(self._editor, twin.value, (channels, height, width))
             if means is not None:
                 self._editor.replace(result, self._editor.add("Reshape", means, _sizes(result)))
 

@@ -13,12 +13,21 @@ _FUSED_BIAS_OUTPUTS = 500_000
 
 def assume_active(editor: Editor) -> None:
     """A lane holds only rows that advance, so nothing has to choose between the new state and the old."""
+    _assume(editor, "active", True)
+
+
+def assume_no_reset(editor: Editor) -> None:
+    """Which holds for all but a face's first step."""
+    _assume(editor, "reset", False)
+
+
+def _assume(editor: Editor, flag: str, truth: bool) -> None:
     for node in editor.visit("Where"):
-        condition = operand(node)
-        if reshaped := producers(condition, "Reshape"):
+        condition, chosen = operand(node), operand(node, 1 if truth else 2)
+        while reshaped := producers(condition, "Reshape"):
             condition = operand(reshaped[0])
-        if condition.name == "active" and row_shape(operand(node, 1)) == row_shape(node.outputs[0]):
-            editor.replace(node.outputs[0], operand(node, 1))
+        if condition.name == flag and row_shape(chosen) == row_shape(node.outputs[0]):
+            editor.replace(node.outputs[0], chosen)
 
 
 def multiply_pointwise_convolutions(editor: Editor) -> None:
