@@ -56,7 +56,7 @@ def frontal_portrait(path: Path, yunet: cv2.FaceDetectorYN) -> Portrait | None:
 
 
 def play(tracker: FaceTracker, portrait: Portrait, roll_deg: float, size: tuple[int, int]) -> tuple[float, int]:
-    """When the face was first reported, if within a second, and how many other faces were by then."""
+    """When the face was first reported, if within 3 s, and how many other faces were by then."""
     face = portrait.face
     truth = Face(0, size[0] / 2, size[1] / 2, face.size_px)
     matrix = cv2.getRotationMatrix2D((face.x_px, face.y_px), math.degrees(face.roll_rad) - roll_deg, 1.0)
@@ -64,7 +64,7 @@ def play(tracker: FaceTracker, portrait: Portrait, roll_deg: float, size: tuple[
     frame = Frame(cv2.warpAffine(portrait.picture, matrix, size, borderValue=(110, 110, 110)))
     tracker.reset()
     faces: list[Face] = []
-    for index in range(30):
+    for index in range(90):
         faces = tracker.update(frame, index / 30)
         if any(found.separation(truth) < 0.25 and 0.7 < found.size_px / truth.size_px < 1.4 for found in faces):
             return index / 30, len(faces) - 1

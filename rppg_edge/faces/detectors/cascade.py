@@ -25,7 +25,7 @@ _TILE_ROWS = 80
 _LEVEL_RATIO = 1.2
 _SCAN_ROLL_RAD = math.radians(22)
 _ROLLED_FROM = 2.0  # times the smallest face: below this the turned copies would triple a scan for little gain
-_DENSE_FROM = 4.0  # larger faces are cheap enough to be sought between the levels and turns as well
+_DENSE_FROM, _DENSE_FROM_PX = 2.5, 80  # larger faces are cheap to seek between the levels and turns as well
 _LIFT_SHADOWS = np.round(255 * np.linspace(0, 1, 256) ** 0.55).astype(np.uint8)
 
 # Evidence for a face, which must sum to over 0. Set from a logistic fit of portraits against other pictures, with
@@ -58,7 +58,7 @@ class CascadeDetector(Detector):
             rolls = (0.0, -_SCAN_ROLL_RAD, _SCAN_ROLL_RAD) if face_px >= _ROLLED_FROM * smallest_px else (0.0,)
             for roll_rad in rolls:
                 tiles += _level_tiles(width, height, face_px, roll_rad)
-            if face_px >= _DENSE_FROM * smallest_px:
+            if face_px >= max(_DENSE_FROM * smallest_px, _DENSE_FROM_PX):
                 for roll_rad in (-_SCAN_ROLL_RAD / 2, _SCAN_ROLL_RAD / 2):
                     tiles += _level_tiles(width, height, face_px * math.sqrt(_LEVEL_RATIO), roll_rad)
             face_px *= _LEVEL_RATIO
@@ -141,7 +141,7 @@ def _hits(
 
 def _looks(frame: Frame, face: Face, detail: float) -> float:
     """Evidence from all but the cascades: 0 for a large, upright, contrasty patch in a skin colour, else less."""
-    share = face.size_px / min(frame.width, frame.height)
+    share = face.size_px / min(frame.width, frame.height, 480)
     inset_px = min(face.x_px, face.y_px, frame.width - face.x_px, frame.height - face.y_px)
     return (
         _PER_LOG_SIZE * math.log(min(max(share, 0.08), 0.5) / 0.5)
