@@ -21,15 +21,18 @@ class FaceStream:
         """Streams that share `origin_s` fill their steps together, so that one engine call serves them all."""
         self.face = face
         self._engine, self._spec, self._origin_s = engine, engine.manifest.spec, origin_s
-        self._first_s = self._seen_s = time_s
+        self._first_s = self._seen_s = self.read_s = time_s
         self.due_s = time_s + _READING_PERIOD_S
         self._slow_gaps: deque[tuple[float, float]] = deque()  # (end, length) in seconds
         self._start(size_px)
 
     def add(self, crop: Floats, context: Floats, time_s: float, size_px: tuple[int, int]) -> None:
-        gap_s, self._seen_s = time_s - self._seen_s, time_s
+        previous_s, self._seen_s = self._seen_s, time_s
+        gap_s = time_s - previous_s
         if gap_s * SLOWEST_FRAME_RATE_HZ > 1:
-            self._slow_gaps.append((time_s, min(gap_s, LONGEST_GAP_S)))
+            # One long gap is a break, after which the face warms up again. Several in a row are a slow camera.
+            in_a_row = self._slow_gaps and self._slow_gaps[-1][0] == previous_s
+            self._slow_gaps.append((time_s, gap_s if in_a_row else min(gap_s, LONGEST_GAP_S)))
         if gap_s > LONGEST_GAP_S or size_px != self._size_px:
             self.close()
             self._start(size_px)
@@ -63,6 +66,7 @@ class FaceStream:
             self._waiting += [(np.inf, newest)] * (delay + -(len(self._waiting) + delay) % self._spec.step_frames)
 
     def read(self, time_s: float) -> Reading:
+        self.read_s = time_s
         self.due_s += _READING_PERIOD_S * max(1, (time_s - self.due_s) // _READING_PERIOD_S + 1)
         while self._slow_gaps and self._slow_gaps[0][0] <= time_s - LONGEST_WINDOW_S:
             self._slow_gaps.popleft()

@@ -120,7 +120,8 @@ class Monitor:
                 stream.reader.add_pulse(pulses[stream.row])
 
     def _read(self, due_by_s: float) -> list[Reading]:
-        return [stream.read(self._time_s) for stream in self._streams.values() if stream.due_s <= due_by_s]
+        due = (stream for stream in self._streams.values() if stream.due_s <= due_by_s and stream.read_s < self._time_s)
+        return [stream.read(self._time_s) for stream in due]
 
     def _end(self, face_ids: Sequence[int], time_s: float) -> list[Reading]:
         for face_id in face_ids:

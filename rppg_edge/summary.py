@@ -44,8 +44,9 @@ class _Tally:
         failures = self._statuses.copy()
         for status in (Status.OK, Status.WARMING_UP, Status.NO_FACE):
             del failures[status]
-        # A clip too short for a whole run counts if nothing in it failed.
-        if not self._sums and not failures and self._uncounted == self._statuses[Status.OK]:
+        # A clip that ends before its run is whole counts if that run is at least as long as all that came before.
+        before = failures.total() + self._statuses[Status.OK] - self._uncounted
+        if not self._sums and before <= 2 * (self._uncounted - 1):
             self._count_run()
         if not self._sums:
             fallback = Status.NO_PULSE if self._statuses[Status.OK] else Status.WARMING_UP

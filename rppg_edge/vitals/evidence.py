@@ -12,9 +12,9 @@ from rppg_edge.vitals.spectrum import Spectrum, estimate_rate_bpm
 # Confidence estimates the chance that there is a pulse, and that the rate is this close to its mean over the window.
 TOLERANCE_BPM = 3.0
 
-# For models whose output has no meaningful size, and which can draw a clean wave from noise: the skin's own colour
-# has to show the rhythm. Fitted on POS by `rppg_training.recipes.calibration`.
-_UNCALIBRATED = {"bias": -6.0, "snr": 2.0, "rival": -1.0, "drift": -1.0, "skin": 2.5}
+# For models whose output has no meaningful size. Both are fitted on POS, by benchmarks/accuracy_calibrate_pos.py.
+_UNCALIBRATED = {"bias": -2.715, "snr": 2.642, "rival": -2.247, "drift": -0.187, "length": -0.484, "skin": 1.909}
+_SKIN_ALONE = {"bias": -5.639, "length": -0.496, "skin": 2.344}
 
 
 def skin_weights(crop_px: int, crop_margin: float) -> Floats:
@@ -39,8 +39,6 @@ def gather_evidence(
     )
     part = round(0.6 * len(pulse))
     parts_bpm = (_nearest_rate_bpm(piece, rate_hz, rate_bpm) for piece in (pulse[:part], pulse[-part:]))
-    # Green over red: shading and white light cancel, and blood does not.
-    colour = Spectrum(np.log((skin_rgb[:, 1] + 1.0) / (skin_rgb[:, 0] + 1.0)), rate_hz)
     strength = math.sqrt(power + spectrum.at(2 * rate_bpm))
     return {
         "bias": 1.0,
@@ -50,15 +48,29 @@ def gather_evidence(
         "rival": math.sqrt(min(next(rivals, 0.0) / power, 2)),
         "drift": math.log1p(max(abs(part_bpm - rate_bpm) for part_bpm in parts_bpm)),
         "length": math.log(len(pulse) / rate_hz / 10),
-        "skin": math.log1p(min(colour.at(rate_bpm) / (colour.floor(rate_bpm) + 1e-11), 200)),
+        "skin": math.log1p(min(_prominence_in_skin(skin_rgb, rate_hz, rate_bpm), 200)),
     }
 
 
 def confidence(evidence: Mapping[str, float], calibration: Mapping[str, float]) -> float:
     if unknown := calibration.keys() - evidence.keys():
         raise ModelError(f"the model's calibration uses {', '.join(sorted(unknown))}; upgrade rppg-edge to run it")
-    logit = sum(weight * evidence[name] for name, weight in (calibration or _UNCALIBRATED).items())
-    return 0.5 + 0.5 * math.tanh(logit / 2)
+    if calibration:
+        return _logistic(evidence, calibration)
+    # A network can draw a clean wave from noise, which POS cannot, so the skin's own colour must convince too.
+    return min(_logistic(evidence, _SKIN_ALONE), _logistic(evidence, _UNCALIBRATED))
+
+
+def _logistic(evidence: Mapping[str, float], weights: Mapping[str, float]) -> float:
+    return 0.5 + 0.5 * math.tanh(sum(weight * evidence[name] for name, weight in weights.items()) / 2)
+
+
+def _prominence_in_skin(skin_rgb: Floats, rate_hz: float, rate_bpm: float) -> float:
+    # Green over red: shading and white light cancel, and blood does not.
+    colour = np.log((skin_rgb[:, 1] + 1.0) / (skin_rgb[:, 0] + 1.0))
+    # Sensor noise is flat as it is, and drift once it is differenced. A pulse stands out of both.
+    spectra = Spectrum(colour, rate_hz), Spectrum(np.diff(colour, prepend=colour[0]), rate_hz)
+    return min(spectrum.at(rate_bpm) / (spectrum.floor(rate_bpm) + 1e-12) for spectrum in spectra)
 
 
 def _nearest_rate_bpm(pulse: Floats, rate_hz: float, rate_bpm: float) -> float:

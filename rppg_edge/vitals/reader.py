@@ -69,9 +69,9 @@ class VitalsReader:
         verdict = judge(self._pulse.latest(count).astype(np.float64), disturbances, self._calibration)
         confidence = round(verdict.confidence, 3)
         if verdict.pulse is None:
-            status = verdict.status
+            status = disturbances.blame() or verdict.status
             if status is Status.NO_PULSE:
-                status = disturbances.blame() or self._exposure_fault(1) or status
+                status = self._exposure_fault(1) or status
             return Reading(face.face_id, time_s, status, confidence=confidence)
         more = self._stretch.extend(verdict.pulse, self._newest_s - behind / rate_hz, verdict.heart_rate_bpm)
         return Reading(face.face_id, time_s, Status.OK, round(verdict.heart_rate_bpm, 2), confidence, **more)

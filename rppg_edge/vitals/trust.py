@@ -13,6 +13,7 @@ SHORTEST_WINDOW_S = 4.2
 LONGEST_WINDOW_S = 10.0
 LEAST_CONFIDENCE = 0.8
 _MOST_TONES_REMOVED = 2
+_LEFTOVER_SHARE = 0.05  # of a removed tone's power
 _RECENT_S = 2.0
 
 
@@ -31,25 +32,27 @@ def judge(pulse: Floats, disturbances: Disturbances, calibration: Mapping[str, f
     if pulse[-round(_RECENT_S * rate_hz) :].std() <= 0.25 * pulse.std():
         return Verdict(status)
 
+    skin_rgb, least_power = disturbances.skin_rgb, 0.0
     removed_bpm: list[float] = []
     while len(removed_bpm) <= _MOST_TONES_REMOVED:
         spectrum = Spectrum(pulse, rate_hz)
         if not (peaks := spectrum.peaks()):
             break
-        rate_bpm, _ = fundamental(peaks, spectrum.resolution_bpm)
-        # What is left beside a removed tone, or at its multiples, may be more of the same.
-        if any(_is_related(rate_bpm, tone_bpm, spectrum.resolution_bpm) for tone_bpm in removed_bpm):
+        rate_bpm, power = fundamental(peaks, spectrum.resolution_bpm)
+        # No removal is exact: what is left beside a tone, at its multiples or far below it may be more of the same.
+        if power < least_power or any(_is_related(rate_bpm, bpm, spectrum.resolution_bpm) for bpm in removed_bpm):
             break
         if (cause := disturbances.explain(rate_bpm)) is None:
-            chance = confidence(gather_evidence(pulse, spectrum, rate_bpm, disturbances.skin_rgb, rate_hz), calibration)
             if not SLOWEST_BPM - 1 <= rate_bpm <= FASTEST_BPM + 2:
                 break
+            chance = confidence(gather_evidence(pulse, spectrum, rate_bpm, skin_rgb, rate_hz), calibration)
             if chance >= LEAST_CONFIDENCE:
                 return Verdict(Status.OK, rate_bpm, chance, pulse)
             return Verdict(status, confidence=chance)
         status, tone_bpm = cause
         removed_bpm.append(tone_bpm)
-        pulse = remove_tone(pulse, rate_hz, tone_bpm)
+        least_power = max(least_power, _LEFTOVER_SHARE * power)
+        pulse, skin_rgb = (remove_tone(signal, rate_hz, tone_bpm) for signal in (pulse, skin_rgb))
     return Verdict(status)
 
 

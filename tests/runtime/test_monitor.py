@@ -1,0 +1,169 @@
+import math
+from itertools import islice
+
+import numpy as np
+import pytest
+
+from rppg_edge import InputError, Monitor, open_engine
+from rppg_edge.painting import Person, painted_frames, painted_scene, pulse_wave
+
+SIZE = {"width": 256, "height": 240}
+
+
+def watch(frames, **options):
+    with Monitor(**options) as monitor:
+        return [reading for frame, time_s in frames for reading in monitor.push(frame, time_s)] + monitor.flush()
+
+
+def face_at(times_s, rate_bpm=75, **person):
+    return painted_scene([Person(rate_bpm, (128, 120), **{"face_px": 110} | person)], times_s, **SIZE)
+
+
+def seconds(count, rate_hz=30):
+    return np.arange(round(count * rate_hz)) / rate_hz
+
+
+def rates(readings):
+    return [reading.heart_rate_bpm for reading in readings if reading.heart_rate_bpm is not None]
+
+
+@pytest.fixture(scope="module")
+def steady():
+    return watch(face_at(seconds(14)))
+
+
+def test_a_clean_face_is_read_once_a_second_from_six_seconds_on(steady):
+    np.testing.assert_allclose(np.diff([reading.time_s for reading in steady[:-1]]), 1, atol=0.04)
+    assert {reading.status for reading in steady if reading.time_s < 4} == {"warming_up"}
+    assert {reading.status for reading in steady if reading.time_s > 5.5} == {"ok"}
+    np.testing.assert_allclose(rates(steady), 75, atol=1)
+
+
+def test_the_waveform_is_whole_and_in_time_with_the_skin(steady):
+    times_s = np.concatenate([reading.pulse_times_s for reading in steady])
+    pulse = np.concatenate([reading.pulse for reading in steady])
+    np.testing.assert_allclose(np.diff(times_s), 1 / 30, atol=2e-4)
+    assert times_s[-1] == pytest.approx(seconds(14)[-1], abs=1e-3)
+    likeness = [np.corrcoef(pulse, pulse_wave((times_s + lag / 30) * 75 / 60))[0, 1] for lag in (-2, 0, 2)]
+    assert likeness[1] == max(likeness) > 0.85
+
+
+def test_each_beat_is_told_once(steady):
+    beats_s = np.concatenate([reading.beat_times_s for reading in steady])
+    assert len(beats_s) >= 14
+    np.testing.assert_allclose(np.diff(beats_s), 0.8, atol=0.06)
+
+
+def test_the_same_frames_give_the_same_readings(steady):
+    assert watch(face_at(seconds(14))) == steady
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_rate_follows_timestamps_whatever_they_are(seed):
+    rng = np.random.default_rng(seed)
+    rate_bpm, frame_rate_hz = rng.uniform(45, 180), (13, 24, 30, 60)[seed]
+    times_s = np.cumsum(rng.uniform(0.7, 1.3, 9 * frame_rate_hz)) / frame_rate_hz
+    readings = watch((frame, 1.8e9 + time_s) for frame, time_s in face_at(times_s, rate_bpm))
+    assert readings[-1].heart_rate_bpm == pytest.approx(rate_bpm, abs=1)
+
+
+def test_a_jump_is_followed_within_ten_seconds_with_no_rate_between():
+    readings = watch(face_at(seconds(22), lambda time_s: 70 if time_s < 11 else 110))
+    assert all(reading.heart_rate_bpm == pytest.approx(110, abs=2) for reading in readings if reading.time_s >= 20)
+    assert all(min(abs(rate - 70), abs(rate - 110)) < 4 for rate in rates(readings))
+
+
+@pytest.mark.parametrize("shift_s", [-1000, -3, 0.7, 3600])
+def test_a_break_in_time_starts_afresh(shift_s):
+    frames = ((frame, time_s + shift_s * (time_s >= 6.5)) for frame, time_s in face_at(seconds(13)))
+    readings = watch(frames)
+    assert [reading.status for reading in readings[6:]].count("warming_up") >= 3
+    assert readings[-1].status == "ok"
+    np.testing.assert_allclose(rates(readings), 75, atol=1.5)
+
+
+def test_repeated_and_late_frames_change_nothing(steady):
+    def stuttering():
+        for frame, time_s in face_at(seconds(14)):
+            yield from [(frame, time_s), (255 - frame, time_s), (255 - frame, time_s - 0.1)]
+
+    assert watch(stuttering()) == steady
+
+
+def test_a_lost_face_ends_its_reading_at_once():
+    person = Person(75, lambda time_s: (128, 120) if time_s < 7.2 else None, 110)
+    after = [reading for reading in watch(painted_scene([person], seconds(14), **SIZE)) if reading.time_s >= 7.2]
+    assert {reading.status for reading in after} == {"no_face"}
+    assert after[-1].time_s < 9
+
+
+def test_a_frozen_picture_loses_its_rate():
+    frames = list(face_at(seconds(8)))
+    readings = watch(frames + [(frames[-1][0], 8 + time_s) for time_s in seconds(6)])
+    assert rates(readings)
+    assert not rates(reading for reading in readings if reading.time_s > 10.9)
+
+
+@pytest.mark.parametrize("frame_rate_hz", [0.2, 1, 3, 7])
+def test_a_slow_camera_is_named(frame_rate_hz):
+    box = [(73, 65, 110, 110)]
+    with Monitor() as monitor:
+        readings = [r for frame, t in face_at(seconds(16, frame_rate_hz)) for r in monitor.push(frame, t, boxes=box)]
+    assert readings[-1].status == "frame_rate_too_low"
+    assert not rates(readings)
+
+
+@pytest.mark.parametrize(
+    ("face_px", "gain", "status"), [(20, 1, "face_too_small"), (110, 0.03, "too_dark"), (110, 4, "overexposed")]
+)
+def test_a_face_that_cannot_be_read_says_why(face_px, gain, status):
+    box = [(128 - face_px / 2, 120 - face_px / 2, face_px, face_px)]
+    with Monitor() as monitor:
+        for frame, time_s in face_at(seconds(7), face_px=face_px):
+            monitor.push((frame * float(gain)).clip(0, 255).astype(np.uint8), time_s, boxes=box)
+        (reading,) = monitor.flush()
+    assert (reading.status, reading.heart_rate_bpm) == (status, None)
+
+
+@pytest.mark.parametrize("model", ["lite", "pos"])
+@pytest.mark.parametrize(
+    ("tint", "sway_px", "status"),
+    [((0, 0, 0), 0, "no_pulse"), ((0.65, 1, 0.4), 0, "unstable_light"), ((0, 0, 0), 5, "too_much_motion")],
+)
+def test_a_photograph_has_no_pulse(model, tint, sway_px, status):
+    person = Person(None, lambda time_s: (128 + sway_px * math.sin(8 * time_s), 120), 110)
+    frames = (
+        ((frame * (1 + 0.02 * math.sin(8 * time_s) * np.float32(tint))).round().clip(0, 255).astype(np.uint8), time_s)
+        for frame, time_s in painted_scene([person], seconds(11), **SIZE)
+    )
+    readings = watch(frames, model=model)
+    assert not rates(readings)
+    assert readings[-1].status == status
+
+
+def test_faces_that_arrive_at_different_times_share_engine_calls():
+    people = [Person(60, (120, 120), 100), Person(90, lambda time_s: (360, 120) if time_s > 1.05 else None, 100, 1)]
+    with open_engine("lite") as engine:
+        sizes, step = [], engine.step
+        engine.step = lambda frames: sizes.append(len(frames)) or step(frames)
+        readings = watch(painted_scene(people, seconds(10), 480, 240), engine=engine)
+    assert set(sizes[-30:]) == {2}
+    np.testing.assert_allclose(rates(readings[-2:]), [60, 90], atol=1)
+
+
+@pytest.mark.parametrize("time_s", [math.nan, math.inf, None, "3"])
+def test_a_bad_time_is_refused_and_harms_nothing(time_s):
+    frames = painted_frames(75, 7, **SIZE)
+    with Monitor() as monitor:
+        for frame, good_s in islice(frames, 100):
+            monitor.push(frame, good_s)
+        with pytest.raises(InputError, match="time_s"):
+            monitor.push(frame, time_s)
+        assert rates(reading for frame, good_s in frames for reading in monitor.push(frame, good_s))
+
+
+def test_a_closed_monitor_says_so():
+    monitor = Monitor()
+    monitor.close()
+    with pytest.raises(InputError, match="closed"):
+        monitor.push(np.zeros((48, 64, 3), np.uint8), 0)

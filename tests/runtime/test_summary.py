@@ -1,0 +1,48 @@
+import pytest
+
+from rppg_edge import Reading, Status
+from rppg_edge.summary import Summaries
+
+
+def summarise(*items, keep_readings=True):
+    summaries = Summaries(keep_readings)
+    for second, item in enumerate([Status.WARMING_UP] * 4 + list(items)):
+        is_status = isinstance(item, Status)
+        summaries.add(Reading(0, second, item) if is_status else Reading(0, second, Status.OK, item, 0.9))
+    (face,) = summaries.faces()
+    return face
+
+
+def test_only_the_good_stretches_count():
+    face = summarise(*[72] * 5, *[Status.TOO_MUCH_MOTION] * 30, 140, Status.NO_PULSE, *[72] * 3)
+    assert (face.status, face.heart_rate_bpm, face.confidence) == ("ok", 72, 0.9)
+
+
+def test_scattered_readings_give_no_rate():
+    face = summarise(*[Status.NO_PULSE, 80, 81, Status.UNSTABLE_LIGHT, Status.UNSTABLE_LIGHT] * 50)
+    assert (face.status, face.heart_rate_bpm) == ("unstable_light", None)
+
+
+def test_readings_that_disagree_give_no_rate():
+    assert summarise(60, 90, 130, 70, 150).heart_rate_bpm is None
+
+
+def test_two_plateaus_give_the_longer_and_not_a_rate_between():
+    assert summarise(*[70] * 10, *[110] * 14).heart_rate_bpm == 110
+
+
+def test_a_slowly_changing_rate_gives_its_mean():
+    assert summarise(*[70 + n / 20 for n in range(121)]).heart_rate_bpm == pytest.approx(73, abs=0.2)
+
+
+def test_a_short_clip_counts_only_if_little_failed():
+    assert summarise(66, 66).heart_rate_bpm == 66
+    assert summarise(Status.NO_PULSE, 66, 66).heart_rate_bpm == 66
+    assert summarise(*[Status.NO_PULSE] * 3, 66, 66).heart_rate_bpm is None
+    assert summarise(Status.NO_PULSE, 66).heart_rate_bpm is None
+    assert summarise().status == "warming_up"
+
+
+def test_readings_can_be_left_out():
+    face = summarise(*[72] * 5, keep_readings=False)
+    assert (face.heart_rate_bpm, face.readings) == (72, ())
