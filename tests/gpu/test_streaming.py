@@ -9,7 +9,7 @@ import pytest
 
 from rppg_edge.engines.check import TOLERANCES, check_engine, check_stream, pulse_error
 from rppg_edge.engines.select import open_engine
-from rppg_edge.errors import InputError
+from rppg_edge.errors import InputError, ModelError
 
 
 def face_steps(spec, seed, count):
@@ -115,6 +115,19 @@ def test_an_engine_dropped_without_closing_frees_its_gpu(host_gpu, lab, model):
     del engine
     gc.collect()
     assert not host_gpu.open_gpus
+
+
+def test_a_batch_size_that_gives_wrong_answers_is_refused_and_the_others_go_on(host_gpu, lab, model):
+    with open_engine(model("lite"), "tensorrt") as engine:
+        engine._program._engine._plan.fault = "wrong in wide batches"
+        frames = {engine.open_row(): face_steps(engine.manifest.spec, 0, 1)[0] for _ in range(4)}
+        (gpu,), allocations = host_gpu.open_gpus.values(), set()
+        for _ in range(2):
+            with pytest.raises(ModelError, match="wrong answers"):
+                engine.step(frames)
+            allocations.add(len(gpu._blocks))
+        assert len(allocations) == 1
+        assert check_engine(engine) < TOLERANCES["fp32"]
 
 
 def test_tensorrt_runs_plainly_and_says_so_where_a_graph_cannot_be_captured(host_gpu, lab, model, monkeypatch, caplog):

@@ -21,7 +21,11 @@ from rppg_edge.errors import BackendError, InputError, ModelError
 from rppg_edge.files import cache_dir
 from tests.gpu import stand_in
 
-pytestmark = pytest.mark.usefixtures("host_gpu")
+
+@pytest.fixture(autouse=True)
+def two_batch_sizes(host_gpu, monkeypatch):
+    """Each build checks every size, and wide ones are slow on a CPU."""
+    monkeypatch.setattr("rppg_edge.engines.cuda.lanes.BATCH_SIZES", (1, 2))
 
 
 def reopen(path):

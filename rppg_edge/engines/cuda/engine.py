@@ -18,7 +18,7 @@ from rppg_edge.engines.cuda import device
 from rppg_edge.engines.cuda.lanes import Lane, Program, StateBlock
 from rppg_edge.engines.manifest import SMALL_MODEL_MACS, Manifest
 from rppg_edge.engines.rows import require_steppable
-from rppg_edge.errors import InputError
+from rppg_edge.errors import InputError, ModelError
 
 _COPY_THREADS = 4
 
@@ -35,6 +35,7 @@ class CudaEngine(Engine):
     def __init__(self, manifest: Manifest, backend: str, load: Callable[[device.Gpu], Program]) -> None:
         self.manifest, self.backend = manifest, backend
         self.check_errors: dict[int, float] = {}  # by batch size
+        self._refusals: dict[int, str] = {}  # why a batch size failed its check
         self._lanes: dict[tuple[int, int], Lane] = {}  # by batch size and rank among the lanes of that size
         self._places: dict[int, tuple[Lane, int] | StateBlock | None] = {}  # None until a row's first step
         self._spare_blocks: list[StateBlock] = []
@@ -121,10 +122,16 @@ class CudaEngine(Engine):
         return lanes
 
     def _open_lane(self, batch: int) -> Lane:
+        if batch in self._refusals:  # another try would only take more memory
+            raise ModelError(self._refusals[batch])
         with self._gpu.current():
             lane = Lane(self._gpu, self._program, self.manifest.spec, batch)
             if batch not in self.check_errors:
-                self.check_errors[batch] = check_engine(_LastSlot(self, self._gpu, lane, self._workers))
+                try:
+                    self.check_errors[batch] = check_engine(_LastSlot(self, self._gpu, lane, self._workers))
+                except ModelError as error:
+                    self._refusals[batch] = str(error)
+                    raise
         return lane
 
     def _seat(self, rows: Collection[int], lanes: list[Lane]) -> None:

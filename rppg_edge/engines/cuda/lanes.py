@@ -61,7 +61,8 @@ class StateBlock:
             address += _aligned(size * batch)
 
     def copy_from(self, source: "StateBlock") -> None:
-        self._gpu.copy(self._start, source._start, self._size_bytes)
+        if self._size_bytes:
+            self._gpu.copy(self._start, source._start, self._size_bytes)
 
     def copy_row_from(self, slot: int, source: "StateBlock", source_slot: int) -> None:
         if self._batch == source._batch == 1:

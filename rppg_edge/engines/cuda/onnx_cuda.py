@@ -55,7 +55,7 @@ class SessionProgram:
             "fuse_conv_bias": "1",
             "enable_skip_layer_norm_strict_mode": "1",  # variances in FP32
             # TF32 would lose the pulse in products kept in FP32, but without it FP16 convolutions get no tensor
-            # cores either. Only the large FP16 models need those, and they have no such product ahead of their layers.
+            # cores either. Only the large FP16 models need those, and in theirs the rounding averages out.
             "use_tf32": str(int(manifest.precision == "fp16" and manifest.macs_per_frame >= SMALL_MODEL_MACS)),
             "arena_extend_strategy": "kSameAsRequested",
         }

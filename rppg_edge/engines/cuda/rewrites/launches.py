@@ -52,7 +52,7 @@ def pool_rows_and_columns(editor: Editor) -> None:
         window = [size if axis in axes else 1 for axis, size in enumerate(shape[1:], 2)]
         pool = "MaxPool" if node.op_type == "ReduceMax" else "AveragePool"
         pooled = editor.add(pool, operand(node), kernel_shape=window)
-        pooled.dtype = operand(node).dtype
+        pooled.type = operand(node).type
         pooled.shape = ir.Shape([None, shape[0], shape[1] // window[0], shape[2] // window[1]])
         editor.replace(node.outputs[0], editor.add("Reshape", pooled, [-1, *row_shape(node.outputs[0])]))
 
