@@ -1,6 +1,5 @@
 """TDConv: a temporal difference convolution (Yu et al., 2022), batch norm and ReLU, from tokens to tokens."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_weights
@@ -16,12 +15,12 @@ class TdConv(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """(B, N, inputs) to (B, N, outputs). Tokens are a channels-last volume already, so nothing is copied."""
-        volume = torch.unflatten(tokens, 1, self.grid).permute(0, 4, 1, 2, 3)
+        volume = tokens.unflatten(1, self.grid).permute(0, 4, 1, 2, 3)
         if self.norm is None:
             volume = self.conv(volume)
         else:
             volume = self.norm(functional.conv3d(volume, self.kernel(), padding=1))
-        return volume.relu().permute(0, 2, 3, 4, 1).flatten(1, 3)
+        return functional.relu(volume).permute(0, 2, 3, 4, 1).flatten(1, 3)
 
     def kernel(self) -> Tensor:
         """The difference term reads only the centre sample, so it folds exactly into the centre tap."""

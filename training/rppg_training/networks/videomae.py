@@ -41,15 +41,15 @@ class Block(nn.Module):
         self.fc2 = nn.Linear(size.mlp_width, size.width)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        tokens = tokens + self.proj(self._attend(self.norm1(tokens)))
-        change: Tensor = self.fc2(functional.gelu(self.fc1(self.norm2(tokens))))
-        return tokens + change
+        attended = tokens + self.proj(self._attend(self.norm1(tokens)))
+        result: Tensor = attended + self.fc2(functional.gelu(self.fc1(self.norm2(attended))))
+        return result
 
     def _attend(self, tokens: Tensor) -> Tensor:
-        query, key, value = (torch.unflatten(part, 2, (self.heads, -1)) for part in self.qkv(tokens).chunk(3, 2))
+        query, key, value = (part.unflatten(2, (self.heads, -1)) for part in self.qkv(tokens).chunk(3, 2))
         query, value = query.transpose(1, 2), value.transpose(1, 2)
         if self.explicit_attention:
-            mixed = ((query * query.shape[3] ** -0.5) @ key.permute(0, 2, 3, 1)).softmax(-1) @ value
+            mixed: Tensor = ((query * query.shape[3] ** -0.5) @ key.permute(0, 2, 3, 1)).softmax(-1) @ value
         else:
             mixed = functional.scaled_dot_product_attention(query, key.transpose(1, 2), value)
         return mixed.transpose(1, 2).flatten(2)
