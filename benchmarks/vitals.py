@@ -134,12 +134,13 @@ def main() -> None:
             answers = from_finger(record, ends_s)
         for end_s, answer in zip(ends_s, answers, strict=True):
             for vital, value, truth in zip(WRONG, np.array(answer, float), record.truth(end_s), strict=True):
-                for group in (record.group, "all") if np.isfinite(truth) else ():
+                rhythm = ["regular" if record.regular else "irregular"] if vital.startswith("heart") else []
+                for group in (record.group, *rhythm, "all") if np.isfinite(truth) else ():
                     errors[vital, group].append(abs(value - truth))
 
     print(f"{len(records)} records, {sum(record.regular for record in records)} in regular rhythm\n")
     print("| Vital | Records | Windows | Answered | Median error | Answers far off |\n|---|---|---|---|---|---|")
-    for vital, group in sorted(errors, key=lambda key: list(WRONG).index(key[0])):
+    for vital, group in sorted(errors, key=lambda key: (list(WRONG).index(key[0]), key[1])):
         every = np.array(errors[vital, group])
         given = every[~np.isnan(every)]
         scores = f"{np.median(given):.2f} | {np.mean(given > WRONG[vital]):.1%}" if given.size else "- | -"
