@@ -16,9 +16,9 @@ from rppg_edge.frames import Frame
 _CELLS = 24
 _SPAN = 0.86  # of the face's size: the square's rim is hair and background
 _CELL = _SPAN / _CELLS
-_SAMPLES_PER_CELL = 4
+_SAMPLES_PER_CELL = 3
 _SAMPLES = _CELLS * _SAMPLES_PER_CELL
-_SETTLED = 0.15 * _CELL  # a step this small is within the linear model's reach, and needs no second look
+_SETTLED = 0.2 * _CELL  # a step this small is within the linear model's reach, and needs no second look
 _MAX_STEPS = 6
 _SEARCH_CELLS = 44  # double-sized cells: a face is sought up to 1.1 sizes away
 

@@ -17,19 +17,22 @@ from rppg_edge.faces.sampling import covering, packed, warp
 from rppg_edge.frames import Plane
 
 _EXACT_UP_TO = 64  # cells a side. Finer grids are filtered and interpolated: several times faster, to 1/32 pixel
+_SERIAL_PX = 90_000  # OpenCV wakes its thread pool to write more than 98,304 pixels
 _NEXT_COLUMN_AND_ROW = np.array([[0, 1], [0, 1 << 16]], np.int32).reshape(2, 1, 2, 1)
 _NO_FRACTIONS = np.empty((0, 0), np.uint16)
 _EDGE_SIGNS = np.array([[-1], [1]], np.float32)
 
 
 def area_means(planes: tuple[Plane, ...], centre: complex, step: complex, count: int, row_step: int = 1) -> Floats:
-    """Cells `step` apart about `centre`, in planes of one size: float32 (count, count, channels).
+    """Cells `step` apart about `centre`, at the last plane's resolution: float32 (count, count, channels).
 
     Frame edges are replicated. With a `row_step`, one row stands for that many.
     """
-    plane_height, plane_width = planes[0].pixels.shape[:2]
+    first, last = planes[0], planes[-1]
+    plane_height = first.pixels.shape[0] * first.y_span_px // last.y_span_px or 1
+    plane_width = first.pixels.shape[1] * first.x_span_px // last.x_span_px or 1
     first_row = min((row_step - 1) // 2, plane_height - 1)
-    x_span, y_span = planes[0].x_span_px, planes[0].y_span_px * row_step
+    x_span, y_span = last.x_span_px, last.y_span_px * row_step
     x, y = centre.real / x_span, centre.imag / y_span + 0.5 - (first_row + 0.5) / row_step
     width, height = max(abs(step) / x_span, 1.0), max(abs(step) / y_span, 1.0)  # of a box, in samples
     reach_px = (abs(step.real) + abs(step.imag)) * (count - 1) / 2
@@ -37,7 +40,7 @@ def area_means(planes: tuple[Plane, ...], centre: complex, step: complex, count:
     left, right = covering(x, x_reach, plane_width)
     top, bottom = covering(y, y_reach, len(range(first_row, plane_height, row_step)))
     rows = slice(first_row + top * row_step, first_row + bottom * row_step, row_step)
-    parts = [packed(plane.pixels[rows, left:right]) for plane in planes]
+    parts = [_region(plane, last, rows, left, right) for plane in planes]
     region = parts[0] if len(parts) == 1 else np.asarray(cv2.merge(parts), np.uint8)
     x, y = x - left, y - top
 
@@ -51,6 +54,22 @@ def area_means(planes: tuple[Plane, ...], centre: complex, step: complex, count:
     cells = _box_sums(region, edges, inside)
     cells *= 1 / (width * height)
     return cells.reshape(count, count, -1)
+
+
+def _region(plane: Plane, like: Plane, rows: slice, left: int, right: int) -> Pixels:
+    """Some rows and columns of `like`, taken from a plane of the same or a finer resolution."""
+    across, down = like.x_span_px // plane.x_span_px, like.y_span_px // plane.y_span_px
+    if across == 1:
+        return packed(plane.pixels[rows, left:right])
+    row_step = 1 if rows.step == 1 else rows.step * down
+    fine = packed(plane.pixels[rows.start * down : rows.stop * down : row_step, left * across : right * across])
+    merged_rows = down if rows.step == 1 else 1
+    band_rows = merged_rows * (_SERIAL_PX // (right - left))
+    bands = [
+        cv2.resize(band, (right - left, math.ceil(len(band) / merged_rows)), interpolation=cv2.INTER_AREA)
+        for band in (fine[top : top + band_rows] for top in range(0, len(fine), band_rows))
+    ]
+    return np.asarray(bands[0] if len(bands) == 1 else np.concatenate(bands), np.uint8)
 
 
 def _box_sums(region: Pixels, edges: Floats, inside: bool) -> Floats:

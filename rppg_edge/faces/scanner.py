@@ -26,7 +26,7 @@ class _Budget(NamedTuple):
 
 
 _NO_FACE = _Budget(280.0, 7.0, 80.0, 2.0, 1.0)  # opens with a full scan of a VGA frame
-_MEASURING = _Budget(40.0, 3.0, 40.0, 0.5, 0.3)
+_MEASURING = _Budget(30.0, 2.0, 40.0, 0.5, 0.3)
 _FIRST_CREDIT_MS = 20.0
 _ORDINARY_SHARE = 0.2  # of the frame's shorter side. The search for smaller faces leaves some credit unspent
 _REWARD_MS = 15.0  # where a second face was found, or one was lost, there may be more to find

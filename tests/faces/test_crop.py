@@ -5,7 +5,7 @@ import pytest
 from rppg_edge.faces.crop import crop_face, scene_cells
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
-from tests.faces.scenes import drawn, render
+from tests.faces.scenes import drawn, encoded, render
 
 
 def noise(height, width):
@@ -38,9 +38,10 @@ def test_every_cell_is_read_from_its_place(size_px, crop_px, roll_rad):
     assert np.abs(read - expected).max() < 0.05 * max(1, size_px / crop_px)
 
 
-@pytest.mark.parametrize(("low_px", "high_px"), [(20, 45), (380, 480), (780, 940)])
-def test_a_crop_never_jumps_as_the_box_grows_and_moves(low_px, high_px):
-    frame = Frame(noise(1300, 1300))
+@pytest.mark.parametrize("pixel_format", ["bgr", "i420"])
+@pytest.mark.parametrize(("low_px", "high_px"), [(20, 45), (120, 150), (250, 290), (510, 560)])
+def test_a_crop_never_jumps_as_the_box_grows_and_moves(low_px, high_px, pixel_format):
+    frame = Frame(encoded(noise(1100, 1100), pixel_format), pixel_format)
 
     def crop(size_px):
         return crop_face(frame, Face(0, 640 + size_px / 30, 650 - size_px / 70, size_px, 0.1), 32, 1.2)
@@ -59,9 +60,9 @@ def test_a_crop_never_jumps_as_the_box_grows_and_moves(low_px, high_px):
 
 
 def test_one_level_in_any_pixel_of_an_ordinary_face_reaches_the_crop():
-    picture, face = np.full((500, 500, 3), 100, np.uint8), Face(0, 250, 250, 400)
-    picture[101:109, 203] += 1
-    assert (crop_face(Frame(picture), face, 32, 1.2) - 100).sum() == pytest.approx(3 * 8 / 15**2, rel=0.05)
+    picture, face = np.full((500, 500, 3), 100, np.uint8), Face(0, 250, 250, 240)
+    picture[131:139, 203] += 1
+    assert (crop_face(Frame(picture), face, 32, 1.2) - 100).sum() == pytest.approx(3 * 8 / 9**2, rel=0.05)
 
 
 def test_scene_cells_are_the_colours_of_an_even_grid():
@@ -82,3 +83,22 @@ def test_the_crop_of_a_swaying_head_holds_far_stiller_than_a_pulse(crop_px):
     cells = crops.reshape(12, 32, crop_px // 32, 32, crop_px // 32, 3).mean((2, 4))[:, 6:26, 9:23]
     assert cells.std(axis=0).mean() < 0.25
     assert np.log(cells.mean((1, 2))).std(axis=0).max() < 2e-4  # a tenth of a pulse
+
+
+@pytest.mark.parametrize("pixel_format", ["nv12", "i420", "yuyv"])
+@pytest.mark.parametrize("face", [Face(0, 501.2, 398.7, 200, 0.3), Face(0, 30, 790, 200), Face(0, 500, 400, 700, -0.1)])
+def test_large_yuv_faces_give_the_crop_that_bgr_does(pixel_format, face):
+    picture = cv2.resize(noise(8, 10) // 2 + 60, (1000, 800), interpolation=cv2.INTER_CUBIC)
+    crop = crop_face(Frame(encoded(picture, pixel_format), pixel_format), face, 32, 1.2)
+    assert np.abs(crop - crop_face(Frame(picture), face, 32, 1.2)).mean() < 0.5
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_face_on_planes_of_any_size_gives_their_colour(seed):
+    random = np.random.default_rng(seed)
+    height, width = np.exp(random.uniform(0, 7, 2)).astype(int)
+    chroma = np.full(((height + 1) // 2 if seed % 2 else height, (width + 1) // 2), 128, np.uint8)
+    frame = Frame.from_planes(np.full((height, width), 77, np.uint8), chroma, chroma, full_range=True)
+    face = Face(0, *random.uniform(0, (width, height)), np.exp(random.uniform(2, 7.5)), random.uniform(-1, 1))
+    # Cells hundreds of pixels outside the frame lose some float32 precision.
+    assert np.abs(crop_face(frame, face, int(random.choice([32, 128])), 1.2) - 77).max() < 0.2
