@@ -59,6 +59,7 @@ class Generated(Videos):
 def main(name: str, portraits: Path, folder: Path, learning_rate: float, max_minutes: float | None) -> None:
     schedule = up_phys.SCHEDULE.amended(epochs=10, learning_rate=learning_rate, anneal=True)
     (crops := folder / f"{name}.crops").mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(42)
     config = UpPhysConfig(ram=name in ("ram", "both"), crop_px=32)
     options = RunOptions(folder / f"{name}.safetensors", max_minutes=max_minutes)
     target, untrained = Generated((portraits,), cache_dir=crops), UpPhys(config).to(DEVICE)

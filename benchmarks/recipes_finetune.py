@@ -45,7 +45,8 @@ def film(source: Path, folder: Path, camera: str) -> None:
     shutil.copytree(source, folder, ignore=shutil.ignore_patterns("*.mp4"))
     for number, path in enumerate(sorted(source.glob("*.mp4"))):
         noise = make_noise(np.random.default_rng([number, *source.name.encode()]), SIDE_PX)
-        with open_source(path) as frames, VideoWriter(folder / path.name, "libx264rgb", 0) as writer:
+        writer = VideoWriter(folder / path.name, "libx264rgb", 0, options={"preset": "ultrafast"})
+        with open_source(path) as frames, writer:
             for frame, time_s in frames:
                 rgb = frame.to_bgr()[..., ::-1] @ np.transpose(crosstalk) + next(noise)
                 writer.write(rgb[..., ::-1].round().clip(0, 255).astype(np.uint8, order="C"), time_s)

@@ -103,10 +103,7 @@ def _trials(
         yield "real", frames, None
         yield "free", still, None
         if seen.clear:
-            plain = seen.without_pulse()
-            yield "painted", paint(plain[None], seen.signature[None], rhythm[None])[0], rate_bpm
-            if calibrated:
-                yield "free", plain, None
+            yield "painted", paint(seen.without_pulse()[None], seen.signature[None], rhythm[None])[0], rate_bpm
         # Only a calibrated network can be asked to stay silent; from the others the runtime's guards take these.
         if calibrated:
             motion = 0.002 * rhythm[:, None] * torch.randn(4, generator=generator)

@@ -8,31 +8,34 @@ import math
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
-from torch.nn import functional
+from torch import Tensor, nn
 
 from rppg_training.datasets import CachedRecording
-from rppg_training.networks.streaming import Network
+from rppg_training.networks.lite import Lite
 from rppg_training.recipes.base import Recipe, Step
 from rppg_training.recipes.finetuning.footage import SeenPulse, frames_of
-from rppg_training.recipes.finetuning.painting import paint, photograph, relight, sway
+from rppg_training.recipes.finetuning.painting import paint, photograph, relight, shuffled_noise, sway
 from rppg_training.synthetic.dice import Dice, sample_at
+from rppg_training.synthetic.physiology import waveform
 from rppg_training.synthetic.scene import Conditions, draw_scene
 
 STEPS_PER_EPOCH = 500
-LEARNING_RATE = 1e-3
+LEARNING_RATE = 3e-3
 _CLIP_FRAMES = 180
-_REAL_CLIPS = 2
-_MADE_CLIPS = 6
+_REAL_CLIPS = 3
+_MADE_CLIPS = 5
 _WARM_UP_SHARE = 0.05
+_FILTER_RATE_SHARE = 1 / 6
+_PULSE_FREE_WEIGHT = 2.0
 
 
 class SelfTraining(Recipe):
+    network: Lite
     max_gradient_norm = 1.0
 
     def __init__(
         self,
-        network: Network,
+        network: Lite,
         seen: Sequence[SeenPulse],
         pulse_free: Sequence[CachedRecording],
         steps: int,
@@ -44,7 +47,13 @@ class SelfTraining(Recipe):
         self.settings = {"recipe": "self-training", "learning_rate": learning_rate}
 
     def make_optimizer(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.network.parameters(), self.learning_rate, fused=True)
+        """A camera changes mostly which mix of colours is best. Where to look cannot be learned from a few faces."""
+        lite = self.network
+        lite.pool.requires_grad_(False)
+        colours = nn.ModuleList([lite.direct, lite.cancel_first, lite.cancel_second])
+        filters = nn.ModuleList([lite.enter, lite.blocks, lite.leave])
+        slowly = {"params": filters.parameters(), "lr": self.learning_rate * _FILTER_RATE_SHARE}
+        return torch.optim.Adam([{"params": colours.parameters()}, slowly], self.learning_rate, fused=True)
 
     def learning_rate_scale(self, progress: float) -> float:
         return min(0.1 + progress / _WARM_UP_SHARE, 1 - progress)
@@ -56,7 +65,8 @@ class SelfTraining(Recipe):
     def forward(self, batch: tuple[Tensor, Tensor], step: Step) -> dict[str, Tensor]:
         frames, targets = batch
         with torch.autocast(frames.device.type, enabled=False):  # mixed precision would round the pulse away
-            return {"loss": functional.mse_loss(self.network(frames), targets)}
+            errors = (self.network(frames) - targets).square().mean(1)
+        return {"loss": torch.where(targets.any(1), errors, _PULSE_FREE_WEIGHT * errors).mean()}
 
     def _real(self, step: Step) -> tuple[Tensor, Tensor]:
         """Played faster or slower, so that the few rates in the footage are not learned by heart."""
@@ -66,11 +76,14 @@ class SelfTraining(Recipe):
         span = (dice.log_uniform(0.8, 1.4, 1) * _CLIP_FRAMES).clamp(max=last)
         positions = dice.uniform(0, 1, 1) * (last - span) + torch.linspace(0, 1, _CLIP_FRAMES) * span
         frames = torch.stack([frames_of(seen.segment) for seen in chosen])
-        return sample_at(frames, positions), sample_at(torch.stack([seen.cleaned for seen in chosen]), positions)
+        targets = sample_at(torch.stack([seen.cleaned for seen in chosen]), positions)
+        # With more of the camera's noise than its label was read under, a clip has something to teach.
+        noise = torch.stack([shuffled_noise(clip, torch.default_generator)[:_CLIP_FRAMES] for clip in frames])
+        return sample_at(frames, positions).addcmul_(noise, dice.uniform(0.3, 1.5, 1, 1, 1, 1)).clamp_(0, 255), targets
 
     def _made(self, step: Step) -> tuple[Tensor, Tensor]:
         dice = Dice(_MADE_CLIPS, 2 * step.seed + 1, torch.device("cpu"))
-        scene = draw_scene(dice, _CLIP_FRAMES, Conditions(pulse_share=2 / 3))
+        scene = draw_scene(dice, _CLIP_FRAMES, Conditions(pulse_share=0.5))
         chosen = [self.seen[index] for index in dice.index(len(self.seen))]
         frames = torch.stack([self._background(*row) for row in zip(chosen, scene.has_pulse, strict=True)])
         targets = scene.body.pulse * scene.has_pulse[:, None]
@@ -79,16 +92,18 @@ class SelfTraining(Recipe):
         # The footage may have no flicker or swaying, and the network must not forget how to refuse them.
         tint = torch.lerp(torch.ones(3), dice.uniform(0, 1.3, 1, 3), dice.chance(0.5, 1, 1))
         frames = relight(frames, scene.flicker[..., None] * tint + scene.light_rgb * dice.chance(0.3, 1, 1))
-        moved = dice.chance(0.4).bool()
-        if moved.any():
-            frames[moved] = sway(frames[moved], (scene.head * dice.log_uniform(0.03, 0.5, 1, 1))[moved])
+        swaying = (dice.uniform(0, 1) < torch.where(scene.has_pulse, 0.3, 0.7)).nonzero().flatten()
+        if len(swaying):
+            rhythm = waveform(dice, dice.log_uniform(40, 200, 1).expand(-1, _CLIP_FRAMES))
+            motion = rhythm[..., None] * dice.normal(1, 4) * dice.log_uniform(3e-4, 5e-3, 1, 1)
+            frames[swaying] = sway(frames[swaying], motion[swaying])
         return frames, targets
 
     def _background(self, seen: SeenPulse, gets_pulse: Tensor) -> Tensor:
         kind, place = torch.rand(2).tolist()
-        if self.pulse_free and not gets_pulse and kind > 0.6:
+        if self.pulse_free and not gets_pulse and kind > 0.7:
             frames = frames_of(self.pulse_free[int(torch.randint(len(self.pulse_free), ()))])
-        elif kind < 0.2:
+        elif kind < (0.2 if gets_pulse else 0.7):
             frames = photograph(frames_of(seen.segment), torch.default_generator)
         else:
             frames = seen.without_pulse()

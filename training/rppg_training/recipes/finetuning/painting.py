@@ -7,11 +7,15 @@ from torch.nn import functional
 from rppg_training.recipes.finetuning.footage import DARK_LEVELS
 
 
-def photograph(frames: Tensor, generator: torch.Generator) -> Tensor:
-    """One frame of (T, H, W, 3) held still, under the same camera's noise. Shuffling leaves that no rhythm."""
+def shuffled_noise(frames: Tensor, generator: torch.Generator) -> Tensor:
+    """What changes from frame to frame in (T, H, W, 3): the camera's noise, in an order that leaves it no rhythm."""
     noise = (frames[1:-1] - (frames[:-2] + frames[2:]) / 2) * 1.5**-0.5
-    order = torch.randperm(len(frames), generator=generator) % len(noise)
-    return noise[order].add_(frames[len(frames) // 2])
+    return noise[torch.randperm(len(frames), generator=generator) % len(noise)]
+
+
+def photograph(frames: Tensor, generator: torch.Generator) -> Tensor:
+    """The middle frame of (T, H, W, 3) held still, under the same camera's noise."""
+    return shuffled_noise(frames, generator).add_(frames[len(frames) // 2]).clamp_(0, 255)
 
 
 def paint(frames: Tensor, signature: Tensor, pulse: Tensor) -> Tensor:

@@ -60,6 +60,7 @@ def finetune(
         schedule = up_phys.SCHEDULE.amended(epochs=epochs, learning_rate=learning_rate)
         recipe = up_phys.UpPhysRecipe(network, _contrasted(split, options.seed), schedule)
     else:
+        assert isinstance(network, Lite)
         segments = cut_segments(split.training, split.segment_frames, _MOST_TRAINING_SEGMENTS)
         clear = [seen for segment in segments if (seen := SeenPulse(start, segment, calibrated)).clear]
         if not clear:
