@@ -7,8 +7,10 @@ import numpy as np
 from rppg_edge.arrays import Floats
 from rppg_edge.readings import FaceSummary, Reading, Status
 
-# Given long enough, noise passes now and then. A good stretch is this many readings in a row that agree.
+# Given long enough, noise passes now and then. A good stretch is this many readings in a row that agree,
+# one of them this sure.
 _GOOD_RUN = 3
+_SURE = 0.9
 _AGREEMENT_BPM = 8.0
 _SLOW_VITALS = ("respiration_bpm", "rmssd_ms", "sdnn_ms")
 
@@ -19,6 +21,7 @@ class _Tally:
         self._statuses: Counter[Status] = Counter()
         self._run: list[tuple[float, float, float]] = []  # the latest rates, with confidence and weight
         self._uncounted = 0
+        self._sure = False
         # By whole bpm: sums of weight, of weight x rate and of weight x confidence.
         self._sums: defaultdict[int, Floats] = defaultdict(lambda: np.zeros(3))
         self._slow: dict[str, Counter[float]] = {name: Counter() for name in _SLOW_VITALS}
@@ -27,13 +30,14 @@ class _Tally:
         self._statuses[reading.status] += 1
         rate_bpm = reading.heart_rate_bpm
         if rate_bpm is None or (self._run and abs(rate_bpm - self._run[-1][0]) > _AGREEMENT_BPM):
-            self._run, self._uncounted = [], 0
+            self._run, self._uncounted, self._sure = [], 0, False
         if rate_bpm is None:
             return
         # The first windows are short, and see the same few seconds again and again.
         weight = min(len(self._run) + 1, 6) ** 2 * reading.confidence
         self._run = [*self._run[-5:], (rate_bpm, reading.confidence, weight)]
         self._uncounted += 1
+        self._sure |= reading.confidence >= _SURE
         if len(self._run) >= _GOOD_RUN:
             self._count_run()
         for name, values in self._slow.items():
@@ -44,7 +48,7 @@ class _Tally:
         failures = self._statuses.copy()
         for status in (Status.OK, Status.WARMING_UP, Status.NO_FACE):
             del failures[status]
-        # A clip that ends before its run is whole counts if that run is at least as long as all that came before.
+        # A short clip can end before its run is whole. That run counts if little came before it.
         before = failures.total() + self._statuses[Status.OK] - self._uncounted
         if not self._sums and before <= 2 * (self._uncounted - 1):
             self._count_run()
@@ -62,7 +66,9 @@ class _Tally:
         return FaceSummary(face_id, Status.OK, rate_bpm, confidence, slow[0], slow[1], slow[2], tuple(self.readings))
 
     def _count_run(self) -> None:
-        for rate_bpm, confidence, weight in self._run[len(self._run) - self._uncounted :]:
+        if not self._sure:
+            return
+        for rate_bpm, confidence, weight in self._run[max(0, len(self._run) - self._uncounted) :]:
             self._sums[round(rate_bpm)] += (weight, weight * rate_bpm, weight * confidence)
         self._uncounted = 0
 

@@ -10,7 +10,9 @@ SLOWEST_BPM = 40.0
 FASTEST_BPM = 200.0
 # A little wider, so that a rate at either limit still makes a peak.
 _BAND_BPM = (38.0, 210.0)
+# Of the strongest peak's power.
 _HARMONIC_SHARE = 0.3
+_DOUBTFUL_SHARE = 0.035
 
 
 @lru_cache(maxsize=32)
@@ -76,9 +78,19 @@ def fundamental(peaks: list[tuple[float, float]], resolution_bpm: float) -> tupl
     for rate_bpm, power in peaks[1:]:
         if power < _HARMONIC_SHARE * top_power:
             break
-        if any(abs(top_bpm / order - rate_bpm) < 1 + 0.25 * resolution_bpm for order in (2, 3)):
+        if any(_divides(rate_bpm, top_bpm, order, resolution_bpm) for order in (2, 3)):
             return rate_bpm, power
     return peaks[0]
+
+
+def may_be_harmonic(peaks: list[tuple[float, float]], resolution_bpm: float) -> bool:
+    """Whether the runner-up lies at half the strongest peak's rate, too weak to be taken and too strong to ignore."""
+    (top_bpm, top_power), (rate_bpm, power) = peaks[0], peaks[min(1, len(peaks) - 1)]
+    return _DOUBTFUL_SHARE < power / top_power < _HARMONIC_SHARE and _divides(rate_bpm, top_bpm, 2, resolution_bpm)
+
+
+def _divides(rate_bpm: float, multiple_bpm: float, order: int, resolution_bpm: float) -> bool:
+    return abs(multiple_bpm / order - rate_bpm) < 1 + 0.25 * resolution_bpm
 
 
 def estimate_rate_bpm(pulse: Floats, rate_hz: float) -> float:

@@ -7,7 +7,7 @@ from rppg_edge.arrays import Floats
 from rppg_edge.readings import Status
 from rppg_edge.vitals.disturbances import Disturbances, remove_tone
 from rppg_edge.vitals.evidence import confidence, gather_evidence
-from rppg_edge.vitals.spectrum import FASTEST_BPM, SLOWEST_BPM, Spectrum, fundamental
+from rppg_edge.vitals.spectrum import FASTEST_BPM, SLOWEST_BPM, Spectrum, fundamental, may_be_harmonic
 
 SHORTEST_WINDOW_S = 4.2
 LONGEST_WINDOW_S = 10.0
@@ -43,7 +43,7 @@ def judge(pulse: Floats, disturbances: Disturbances, calibration: Mapping[str, f
         if power < least_power or any(_is_related(rate_bpm, bpm, spectrum.resolution_bpm) for bpm in removed_bpm):
             break
         if (cause := disturbances.explain(rate_bpm)) is None:
-            if not SLOWEST_BPM - 1 <= rate_bpm <= FASTEST_BPM + 2:
+            if not SLOWEST_BPM - 1 <= rate_bpm <= FASTEST_BPM + 2 or may_be_harmonic(peaks, spectrum.resolution_bpm):
                 break
             chance = confidence(gather_evidence(pulse, spectrum, rate_bpm, skin_rgb, rate_hz), calibration)
             if chance >= LEAST_CONFIDENCE:

@@ -4,11 +4,11 @@ from rppg_edge import Reading, Status
 from rppg_edge.summary import Summaries
 
 
-def summarise(*items, keep_readings=True):
+def summarise(*items, keep_readings=True, confidence=0.9):
     summaries = Summaries(keep_readings)
     for second, item in enumerate([Status.WARMING_UP] * 4 + list(items)):
         is_status = isinstance(item, Status)
-        summaries.add(Reading(0, second, item) if is_status else Reading(0, second, Status.OK, item, 0.9))
+        summaries.add(Reading(0, second, item) if is_status else Reading(0, second, Status.OK, item, confidence))
     (face,) = summaries.faces()
     return face
 
@@ -25,6 +25,10 @@ def test_scattered_readings_give_no_rate():
 
 def test_readings_that_disagree_give_no_rate():
     assert summarise(60, 90, 130, 70, 150).heart_rate_bpm is None
+
+
+def test_a_stretch_that_is_never_sure_gives_no_rate():
+    assert summarise(*[72] * 9, confidence=0.85).status == "no_pulse"
 
 
 def test_two_plateaus_give_the_longer_and_not_a_rate_between():

@@ -46,6 +46,12 @@ def test_a_pulse_beside_a_stronger_disturbance_is_kept(cause, other_bpm):
     assert verdict.heart_rate_bpm == pytest.approx(75, abs=1)
 
 
+@pytest.mark.parametrize(("height", "rate_bpm"), [(0.05, 104), (0.25, None), (0.45, None), (0.7, 52)])
+def test_a_rate_that_may_be_a_harmonic_is_withheld(height, rate_bpm):
+    verdict = judge(tone(104) + height * tone(52, 1), surroundings(), BELIEVES_ANYTHING)
+    assert (round(verdict.heart_rate_bpm) if verdict.status == "ok" else None) == rate_bpm
+
+
 def test_the_nod_that_comes_with_each_beat_is_no_disturbance():
     assert judge(tone(75), surroundings(0.002 * tone(75), sway=0.002 * tone(75, 1)), {}).status == "ok"
 

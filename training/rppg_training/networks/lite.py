@@ -36,7 +36,7 @@ def _running_sum(history: History, name: str, x: Tensor, memory: float) -> Tenso
     if x.shape[1] == 1:
         sums = before * decay + x
     else:
-        lag = torch.arange(x.shape[1], device=x.device)
+        lag = torch.arange(x.shape[1], dtype=torch.float32, device=x.device)
         fading = (decay ** (lag[:, None] - lag).abs()).tril()
         sums = fading @ x + before * (decay * fading[:, :1])
     history.store(name, sums[:, -1:])
@@ -82,7 +82,8 @@ class _Pool(nn.Module):
         with torch.autocast(frames.device.type, torch.bfloat16, enabled=self.training and frames.is_cuda):
             scores = self.rest(self.first(cues.to(self.place.dtype)) + self.place)
         maps = scores.float().flatten(2).softmax(-1)
-        return (change.flatten(1, 2) @ maps.transpose(1, 2)).reshape(-1, count, 3 * maps.shape[1])
+        pooled: Tensor = change.flatten(1, 2) @ maps.transpose(1, 2)
+        return pooled.reshape(-1, count, 3 * maps.shape[1])
 
 
 class _Cancel(nn.Module):
