@@ -44,8 +44,8 @@ def score(model: Path | str, videos: Path, cache_dir: Path) -> str:
 @click.argument("folder", type=click.Path(path_type=Path))
 @click.argument("checkpoints", type=click.Path(exists=True, path_type=Path), nargs=-1)
 def main(portraits: Path, folder: Path, checkpoints: tuple[Path, ...]) -> None:
-    scene = ("--difficulty", 0.1, "--rates", 45, 160)
-    seen, unseen = synth(portraits, folder, "train", 20, 12, *scene), synth(portraits, folder, "test", 20, 20, *scene)
+    rates = ("--rates", 45, 160)
+    seen = synth(portraits, folder, "train", 20, 12, *rates, "--difficulty", 0.1)
     trained, cache_dir = folder / "tda-phys.safetensors", folder / "crops"
     short = ("--backbone", "tiny", "--epochs", 8, "--learning-rate", 1e-3, "--anneal")
     run("train", "tda-phys", "--data", seen, *short, "--cache-dir", cache_dir, "--workers", 1, "-o", trained)
@@ -55,8 +55,10 @@ def main(portraits: Path, folder: Path, checkpoints: tuple[Path, ...]) -> None:
     for network in (TdaPhys(TdaPhysConfig("tiny")), UpPhys(UpPhysConfig(crop_px=32))):
         untrained.append(folder / f"untrained-{network.name}.safetensors")
         save_checkpoint(network, untrained[-1])
-    for checkpoint in (trained, *untrained, *checkpoints):
-        print(score(checkpoint, unseen, cache_dir), flush=True)
+    for difficulty in (0, 0.1):
+        unseen = synth(portraits, folder / str(difficulty), "test", 20, 20, *rates, "--difficulty", difficulty)
+        for checkpoint in (trained, *untrained, *checkpoints):
+            print(f"Difficulty {difficulty}, {score(checkpoint, unseen, cache_dir)}", flush=True)
 
 
 if __name__ == "__main__":

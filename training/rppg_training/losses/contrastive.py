@@ -47,4 +47,5 @@ def irrelevant_power_ratio(pulse: Tensor, frame_rate_hz: float) -> Tensor:
     """The share of each row's spectrum outside the pulse band. It needs no label, and falls as training works."""
     magnitude = torch.fft.rfft(pulse.float()).abs()
     inside = magnitude[..., _band(pulse.shape[-1], frame_rate_hz)].sum(-1)
-    return 1 - inside / magnitude.sum(-1).clamp_min(1e-12)
+    ratio: Tensor = 1 - inside / magnitude.sum(-1).clamp_min(1e-12)
+    return ratio

@@ -127,7 +127,7 @@ class SeenPulse:
         share = (raw @ colour / colour.square().sum().clamp_min(1e-20)).clamp(-2, 4)
         reach_px = max(1, side_px // 24)
         smooth = functional.avg_pool2d(share[None], 2 * reach_px + 1, 1, reach_px, count_include_pad=False)[0]
-        return smooth.clamp_min(0)[..., None] * colour
+        return torch.mul(smooth.clamp_min(0)[..., None], colour)
 
     def without_pulse(self) -> Tensor:
         """The frames, with the camera's noise and the person's motion, but nothing that keeps time with the heart."""

@@ -52,8 +52,8 @@ class SelfTraining(Recipe):
         lite.pool.requires_grad_(False)
         colours = nn.ModuleList([lite.direct, lite.cancel_first, lite.cancel_second])
         filters = nn.ModuleList([lite.enter, lite.blocks, lite.leave])
-        slowly = {"params": filters.parameters(), "lr": self.learning_rate * _FILTER_RATE_SHARE}
-        return torch.optim.Adam([{"params": colours.parameters()}, slowly], self.learning_rate, fused=True)
+        rates = ((colours, self.learning_rate), (filters, self.learning_rate * _FILTER_RATE_SHARE))
+        return torch.optim.Adam([{"params": part.parameters(), "lr": rate} for part, rate in rates], fused=True)
 
     def learning_rate_scale(self, progress: float) -> float:
         return min(0.1 + progress / _WARM_UP_SHARE, 1 - progress)

@@ -9,7 +9,7 @@ from rppg_training.recipes.finetuning.footage import DARK_LEVELS
 
 def shuffled_noise(frames: Tensor, generator: torch.Generator) -> Tensor:
     """What changes from frame to frame in (T, H, W, 3): the camera's noise, in an order that leaves it no rhythm."""
-    noise = (frames[1:-1] - (frames[:-2] + frames[2:]) / 2) * 1.5**-0.5
+    noise: Tensor = (frames[1:-1] - (frames[:-2] + frames[2:]) / 2) * 1.5**-0.5
     return noise[torch.randperm(len(frames), generator=generator) % len(noise)]
 
 
