@@ -9,7 +9,7 @@ from rppg_edge.vitals.disturbances import Disturbances, remove_tone
 from rppg_edge.vitals.evidence import confidence, gather_evidence
 from rppg_edge.vitals.spectrum import FASTEST_BPM, SLOWEST_BPM, Spectrum, fundamental, may_be_harmonic
 
-SHORTEST_WINDOW_S = 4.2
+SHORTEST_WINDOW_S = 4.1
 LONGEST_WINDOW_S = 10.0
 LEAST_CONFIDENCE = 0.8
 _MOST_TONES_REMOVED = 2

@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_training.networks.streaming import History, Network
 
-_STEP_FRAMES = 4
+# A call costs little more for eight frames than for four, since its operators are all small.
+_STEP_FRAMES = 8
+_MAP_FRAMES = 4  # that share one choice of regions
 _SPAN_FRAMES = 4
 
 
@@ -44,7 +46,7 @@ def _running_sum(history: History, name: str, x: Tensor, memory: float) -> Tenso
 
 
 class _Pool(nn.Module):
-    """Averages the change over soft regions, chosen once a step from the face's colours and restlessness."""
+    """Averages the change over soft regions, chosen every few frames from the face's colours and restlessness."""
 
     def __init__(self, config: LiteConfig) -> None:
         super().__init__()
@@ -67,12 +69,12 @@ class _Pool(nn.Module):
     def forward(self, frames: Tensor, history: History, age: Tensor) -> Tensor:
         """(B, T, H, W, 3) to (B, T, 3 * maps), in percent a frame."""
         count, side_px = frames.shape[1:3]
-        steps, pixels = count // _STEP_FRAMES, side_px * side_px
+        steps, pixels = count // _MAP_FRAMES, side_px * side_px
         level = self.opponent @ (frames + 4).log().flatten(2, 3).transpose(2, 3)  # (B, T, 3, P)
         joined = history.extend("level", level, 1, 1, fresh=level[:, :1])
-        change = ((level - joined[:, :-1]) * 100).reshape(-1, _STEP_FRAMES, 3, pixels)
+        change = ((level - joined[:, :-1]) * 100).reshape(-1, _MAP_FRAMES, 3, pixels)
 
-        look = level[:, _STEP_FRAMES - 1 :: _STEP_FRAMES].reshape(-1, 3, side_px, side_px)
+        look = level[:, _MAP_FRAMES - 1 :: _MAP_FRAMES].reshape(-1, 3, side_px, side_px)
         third = side_px // 3
         centre = look[..., third:-third, third:-third].mean((2, 3), keepdim=True)
         recent = change.abs().mean(1).reshape(-1, steps, 3 * pixels)
@@ -136,13 +138,13 @@ class Lite(Network):
 
     def forward(self, frames: Tensor) -> Tensor:
         count, delay = frames.shape[1], self.spec.delay_frames
-        flush = frames[:, -1:].expand(-1, delay + -(count + delay) % _STEP_FRAMES, -1, -1, -1)
+        flush = frames[:, -1:].expand(-1, delay + -(count + delay) % _MAP_FRAMES, -1, -1, -1)
         return self.step(torch.cat([frames, flush], 1), History())[:, delay : delay + count]
 
     def step(self, frames: Tensor, history: History) -> Tensor:
-        """Takes any multiple of the step's frames."""
+        """Takes any multiple of four frames."""
         ones = torch.ones_like(frames[:, :, 0, 0, :1])
-        pooled = self.pool(frames, history, _running_sum(history, "steps", ones[:, ::_STEP_FRAMES], 12))
+        pooled = self.pool(frames, history, _running_sum(history, "steps", ones[:, ::_MAP_FRAMES], 12))
         # A change over several frames favours the pulse's band over sensor noise.
         joined = history.extend("pooled", pooled, _SPAN_FRAMES - 1, 1)
         span = F.avg_pool1d(joined.transpose(1, 2), _SPAN_FRAMES, 1).transpose(1, 2) * _SPAN_FRAMES

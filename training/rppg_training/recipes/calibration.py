@@ -10,12 +10,12 @@ from rppg_edge.arrays import Floats
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.vitals.evidence import TOLERANCE_BPM, gather_evidence, skin_weights
 from rppg_edge.vitals.spectrum import Spectrum, estimate_rate_bpm, fundamental
-from rppg_edge.vitals.trust import LONGEST_WINDOW_S, SHORTEST_WINDOW_S
+from rppg_edge.vitals.trust import LONGEST_WINDOW_S
 from rppg_training.synthetic import ClipBatch
 
 CLIP_S = LONGEST_WINDOW_S + 3
 # A stream's first, short windows, then a full one.
-_WINDOWS_S = ((0, SHORTEST_WINDOW_S + 0.2), (0, 6.4), (0, 8.4), (2, LONGEST_WINDOW_S + 2))
+_WINDOWS_S = ((0, 4.4), (0, 6.4), (0, 8.4), (2, LONGEST_WINDOW_S + 2))
 _RIDGE = 1e-4
 
 
