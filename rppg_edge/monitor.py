@@ -40,6 +40,7 @@ class Monitor:
     ) -> None:
         self._tracker = FaceTracker(detector, max_faces)
         self.engine = engine or open_engine(model, backend)
+        self.engine.prepare(max_faces)  # or the stream would stall when a second face arrives
         self.faces: list[Face] = []  # where they were in the last frame
         self._owns_engine = engine is None
         self._streams: dict[int, FaceStream] = {}

@@ -12,12 +12,14 @@ from rppg_edge.readings import FaceSummary, Reading, Status
 _GOOD_RUN = 3
 _SURE = 0.9
 _AGREEMENT_BPM = 8.0
+_DEPARTED_S = 60.0  # far longer than the tracker waits for a covered face
 _SLOW_VITALS = ("respiration_bpm", "rmssd_ms", "sdnn_ms")
 
 
 class _Tally:
     def __init__(self) -> None:
         self.readings: list[Reading] = []
+        self.lost_s: float | None = None
         self._statuses: Counter[Status] = Counter()
         self._run: list[tuple[float, float, float]] = []  # the latest rates, with confidence and weight
         self._uncounted = 0
@@ -28,6 +30,7 @@ class _Tally:
 
     def add(self, reading: Reading) -> None:
         self._statuses[reading.status] += 1
+        self.lost_s = reading.time_s if reading.status is Status.NO_FACE else None
         rate_bpm = reading.heart_rate_bpm
         if rate_bpm is None or (self._run and abs(rate_bpm - self._run[-1][0]) > _AGREEMENT_BPM):
             self._run, self._uncounted, self._sure = [], 0, False
@@ -82,13 +85,24 @@ def _median(weights: dict[float, float]) -> float:
 class Summaries:
     def __init__(self, keep_readings: bool = True) -> None:
         self._keep_readings = keep_readings
-        self._tallies: defaultdict[int, _Tally] = defaultdict(_Tally)
+        self._tallies: dict[int, _Tally] = {}
+        self._finished: dict[int, FaceSummary] = {}
 
     def add(self, reading: Reading) -> None:
+        if reading.face_id not in self._tallies:
+            self._finish_the_departed(reading.time_s)
+            self._tallies[reading.face_id] = _Tally()
         tally = self._tallies[reading.face_id]
         tally.add(reading)
         if self._keep_readings:
             tally.readings.append(reading)
 
     def faces(self) -> list[FaceSummary]:
-        return [tally.summarise(face_id) for face_id, tally in sorted(self._tallies.items())]
+        faces = self._finished | {face_id: tally.summarise(face_id) for face_id, tally in self._tallies.items()}
+        return [faces[face_id] for face_id in sorted(faces)]
+
+    def _finish_the_departed(self, time_s: float) -> None:
+        """A camera may see thousands of people a day, and a summary is a tenth the size of its tally."""
+        for face_id, tally in list(self._tallies.items()):
+            if tally.lost_s is not None and abs(time_s - tally.lost_s) > _DEPARTED_S:
+                self._finished[face_id] = self._tallies.pop(face_id).summarise(face_id)

@@ -31,6 +31,9 @@ class Engine(ABC):
         Each row's frames are float32 RGB, 0-255, (step, H, W, 3). Each result is (step,), and is the caller's own.
         """
 
+    def prepare(self, row_count: int) -> None:  # noqa: B027 - only GPU engines have anything to do
+        """Do now any slow set-up that a call of this many rows would need."""
+
     @abstractmethod
     def close(self) -> None:
         """Free what the engine holds."""

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from rppg_edge import Reading, Status
@@ -45,6 +47,19 @@ def test_a_short_clip_counts_only_if_little_failed():
     assert summarise(*[Status.NO_PULSE] * 3, 66, 66).heart_rate_bpm is None
     assert summarise(Status.NO_PULSE, 66).heart_rate_bpm is None
     assert summarise().status == "warming_up"
+
+
+def test_passers_by_keep_their_results_in_little_memory():
+    summaries = Summaries(keep_readings=False)
+    tracemalloc.start()
+    for face_id in range(1000):
+        for second in range(4):
+            summaries.add(Reading(face_id, 10 * face_id + second, Status.OK, 50 + face_id % 100, 0.9))
+        summaries.add(Reading(face_id, 10 * face_id + 4, Status.NO_FACE))
+    held_bytes, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held_bytes < 500 * 1000
+    assert [face.heart_rate_bpm for face in summaries.faces()] == [50 + face_id % 100 for face_id in range(1000)]
 
 
 def test_readings_can_be_left_out():
