@@ -24,7 +24,7 @@ _TITLES = {
 @click.argument("checkpoint")
 @video_options
 @run_options
-@click.option("--epochs", type=click.IntRange(1), default=1, help="For lite, an epoch is 500 steps.")
+@click.option("--epochs", type=click.IntRange(1), default=1, help="For lite, an epoch is 400 steps.")
 @click.option("--learning-rate", type=POSITIVE, help="[default: 3e-3 for lite, 1e-5 for UP-Phys]")
 def command(checkpoint: str, videos: Videos, options: RunOptions, epochs: int, learning_rate: float | None) -> None:
     """Adapt CHECKPOINT (lite, up-phys or a file) to a camera's footage, without labels.

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from rppg_training.datasets import CachedRecording
 from rppg_training.networks.lite import Lite
@@ -16,16 +16,15 @@ from rppg_training.recipes.base import Recipe, Step
 from rppg_training.recipes.finetuning.footage import SeenPulse, frames_of
 from rppg_training.recipes.finetuning.painting import paint, photograph, relight, shuffled_noise, sway
 from rppg_training.synthetic.dice import Dice, sample_at
-from rppg_training.synthetic.physiology import waveform
-from rppg_training.synthetic.scene import Conditions, draw_scene
+from rppg_training.synthetic.physiology import draw_physiology, waveform
+from rppg_training.synthetic.scene import Conditions
 
-STEPS_PER_EPOCH = 500
+STEPS_PER_EPOCH = 400
 LEARNING_RATE = 3e-3
 _CLIP_FRAMES = 180
 _REAL_CLIPS = 3
 _MADE_CLIPS = 5
 _WARM_UP_SHARE = 0.05
-_FILTER_RATE_SHARE = 1 / 6
 _PULSE_FREE_WEIGHT = 2.0
 
 
@@ -47,20 +46,16 @@ class SelfTraining(Recipe):
         self.settings = {"recipe": "self-training", "learning_rate": learning_rate}
 
     def make_optimizer(self) -> torch.optim.Optimizer:
-        """A camera changes mostly which mix of colours is best. Where to look cannot be learned from a few faces."""
-        lite = self.network
-        lite.pool.requires_grad_(False)
-        colours = nn.ModuleList([lite.direct, lite.cancel_first, lite.cancel_second])
-        filters = nn.ModuleList([lite.enter, lite.blocks, lite.leave])
-        rates = ((colours, self.learning_rate), (filters, self.learning_rate * _FILTER_RATE_SHARE))
-        return torch.optim.Adam([{"params": part.parameters(), "lr": rate} for part, rate in rates], fused=True)
+        self.network.pool.requires_grad_(False)  # where to look cannot be learned from a few faces
+        trained = [weight for weight in self.network.parameters() if weight.requires_grad]
+        return torch.optim.Adam(trained, self.learning_rate, fused=True)
 
     def learning_rate_scale(self, progress: float) -> float:
         return min(0.1 + progress / _WARM_UP_SHARE, 1 - progress)
 
     def make_batch(self, step: Step) -> tuple[Tensor, Tensor]:
         frames, targets = (torch.cat(parts) for parts in zip(self._real(step), self._made(step), strict=True))
-        return frames.flip(3) if step.index % 2 else frames, targets
+        return _disturbed(frames.flip(3) if step.index % 2 else frames, targets.any(1), step), targets
 
     def forward(self, batch: tuple[Tensor, Tensor], step: Step) -> dict[str, Tensor]:
         frames, targets = batch
@@ -70,7 +65,7 @@ class SelfTraining(Recipe):
 
     def _real(self, step: Step) -> tuple[Tensor, Tensor]:
         """Played faster or slower, so that the few rates in the footage are not learned by heart."""
-        dice = Dice(_REAL_CLIPS, 2 * step.seed, torch.device("cpu"))
+        dice = Dice(_REAL_CLIPS, 3 * step.seed, torch.device("cpu"))
         chosen = [self.seen[index] for index in dice.index(len(self.seen))]
         last = len(chosen[0].segment) - 1
         span = (dice.log_uniform(0.8, 1.4, 1) * _CLIP_FRAMES).clamp(max=last)
@@ -82,22 +77,14 @@ class SelfTraining(Recipe):
         return sample_at(frames, positions).addcmul_(noise, dice.uniform(0.3, 1.5, 1, 1, 1, 1)).clamp_(0, 255), targets
 
     def _made(self, step: Step) -> tuple[Tensor, Tensor]:
-        dice = Dice(_MADE_CLIPS, 2 * step.seed + 1, torch.device("cpu"))
-        scene = draw_scene(dice, _CLIP_FRAMES, Conditions(pulse_share=0.5))
+        dice = Dice(_MADE_CLIPS, 3 * step.seed + 1, torch.device("cpu"))
+        body = draw_physiology(dice, _CLIP_FRAMES, Conditions.rate_bpm, jump_share=0.05)
+        has_pulse = dice.chance(0.5).bool()
         chosen = [self.seen[index] for index in dice.index(len(self.seen))]
-        frames = torch.stack([self._background(*row) for row in zip(chosen, scene.has_pulse, strict=True)])
-        targets = scene.body.pulse * scene.has_pulse[:, None]
+        frames = torch.stack([self._background(*row) for row in zip(chosen, has_pulse, strict=True)])
+        targets = body.pulse * has_pulse[:, None]
         signatures = torch.stack([seen.signature for seen in chosen])
-        frames = paint(frames, signatures, targets * dice.log_uniform(0.4, 1.5, 1))
-        # The footage may have no flicker or swaying, and the network must not forget how to refuse them.
-        tint = torch.lerp(torch.ones(3), dice.uniform(0, 1.3, 1, 3), dice.chance(0.5, 1, 1))
-        frames = relight(frames, scene.flicker[..., None] * tint + scene.light_rgb * dice.chance(0.3, 1, 1))
-        swaying = (dice.uniform(0, 1) < torch.where(scene.has_pulse, 0.3, 0.7)).nonzero().flatten()
-        if len(swaying):
-            rhythm = waveform(dice, dice.log_uniform(40, 200, 1).expand(-1, _CLIP_FRAMES))
-            motion = rhythm[..., None] * dice.normal(1, 4) * dice.log_uniform(3e-4, 5e-3, 1, 1)
-            frames[swaying] = sway(frames[swaying], motion[swaying])
-        return frames, targets
+        return paint(frames, signatures, targets * dice.log_uniform(0.4, 1.5, 1)), targets
 
     def _background(self, seen: SeenPulse, gets_pulse: Tensor) -> Tensor:
         kind, place = torch.rand(2).tolist()
@@ -109,3 +96,19 @@ class SelfTraining(Recipe):
             frames = seen.without_pulse()
         first = math.floor(place * (len(frames) - _CLIP_FRAMES + 1))
         return frames[first : first + _CLIP_FRAMES]
+
+
+def _disturbed(frames: Tensor, has_pulse: Tensor, step: Step) -> Tensor:
+    """The footage may have no flicker or swaying, and the network must not forget how to refuse them."""
+    dice = Dice(len(frames), 3 * step.seed + 2, torch.device("cpu"))
+
+    def rhythm() -> Tensor:
+        return waveform(dice, dice.log_uniform(35, 220, 1).expand(-1, _CLIP_FRAMES))[..., None]
+
+    tint = torch.lerp(torch.ones(3), dice.uniform(0, 1.3, 1, 3), dice.chance(0.6, 1, 1))
+    frames = relight(frames, rhythm() * tint * dice.log_uniform(1e-3, 2e-2, 1, 1) * dice.chance(0.4, 1, 1))
+    swaying = dice.uniform(0, 1) < torch.where(has_pulse, 0.2, 0.6)
+    if swaying.any():
+        motion = rhythm() * dice.normal(1, 4) * dice.log_uniform(3e-4, 5e-3, 1, 1)
+        frames[swaying] = sway(frames[swaying], motion[swaying])
+    return frames
