@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 from itertools import islice
 
 import numpy as np
@@ -167,3 +169,21 @@ def test_a_closed_monitor_says_so():
     monitor.close()
     with pytest.raises(InputError, match="closed"):
         monitor.push(np.zeros((48, 64, 3), np.uint8), 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_pushing_wakes_no_thread_pool():
+    script = """
+import os, cv2
+from rppg_edge import Monitor
+from rppg_edge.painting import painted_frames
+cv2.setNumThreads(0)
+frames = list(painted_frames(75, 1, 1280, 720))
+cv2.setNumThreads(8)  # it starts these on first use, and from then on they spin after each job
+with Monitor() as monitor:
+    before = len(os.listdir("/proc/self/task"))
+    for index in range(200):
+        monitor.push(frames[index % 30][0], index / 30)
+    assert monitor.faces and len(os.listdir("/proc/self/task")) == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
