@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -15,6 +16,7 @@ _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg plays text files 
 _GIVE_RATE = "give its frame rate (--fps, or frame_rate_hz=)"
 _TS_PACKET_BYTES = (188, 192, 204)
 _MISSING_FRAMES_ALLOWED = 2.5  # headers round their durations
+_BURST_FRAMES, _BURST_PX = 16, 6_000_000
 
 
 class VideoFile(Source):
@@ -44,6 +46,13 @@ class VideoFile(Source):
         self.duration_s = self._promised_s if frame_rate_hz is None else None
 
     def _frames(self) -> Iterator[tuple[Frame, float]]:
+        # Decoding and measuring evict each other from the processor's caches, so they take longer turns.
+        stream, frames = self._decoder.stream, self._timed_frames()
+        count = min(_BURST_FRAMES, _BURST_PX // max(stream.width * stream.height, 1)) if self._path.is_file() else 1
+        while burst := list(islice(frames, max(count, 1))):
+            yield from burst
+
+    def _timed_frames(self) -> Iterator[tuple[Frame, float]]:
         count, first_s, time_s, step_s = 0, None, 0.0, 0.0
         with self._naming_the_file():
             for picture in self._pictures():

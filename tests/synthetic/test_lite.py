@@ -28,7 +28,9 @@ def test_the_shipped_graph_streams_what_the_shipped_checkpoint_computes_at_once(
         whole = network.step(frames[None], History())[0]
     with open_engine("lite") as engine:
         row = engine.open_row()
-        streamed = np.concatenate([engine.step({row: step.numpy()})[row] for step in frames.split(network.spec.step_frames)])
+        streamed = np.concatenate(
+            [engine.step({row: step.numpy()})[row] for step in frames.split(network.spec.step_frames)]
+        )
         assert engine.manifest.calibration == network.calibration
     np.testing.assert_allclose(streamed, whole, atol=5e-3)
     assert find_model("lite").stat().st_size < 1_000_000
