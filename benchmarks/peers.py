@@ -10,6 +10,7 @@ import argparse
 import json
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -72,9 +73,13 @@ def speed(pythons: dict[str, Path], data: Path, folder: Path) -> dict[str, dict[
         pushes = [] if tool == "vitallens" else [["push", hd]]
         _, *results = json.loads(run(python, tool, jobs + pushes)["stdout"])
         for (name, clip), short, long in zip(clips.items(), results[::2], results[1::2], strict=False):
+            start_s = time.process_time()
             with open_source(clip) as source:
-                further = (LOOPS - 1) * sum(1 for _ in source)
+                frames = sum(1 for _ in source)
+            decoding_ms, further = 1000 * (time.process_time() - start_s) / frames, (LOOPS - 1) * frames
             note(f"Each further frame of {name}, ms of CPU", 1000 * (long["cpu_s"] - short["cpu_s"]) / further)
+            if tool == OURS:
+                note(f"... of which decoding {name}", decoding_ms)
         if pushes:
             note("Pushing a 720p frame, ms of CPU", 1000 * results[-1]["cpu_s"] / results[-1]["frames"])
             if "p99_ms" in results[-1]:
@@ -126,12 +131,16 @@ def main() -> None:
     parser.add_argument("--accuracy", action="store_true", help="score them instead of timing them")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--environments", type=Path, help="by default in the user's cache folder")
+    parser.add_argument("--clips", type=Path, help="keep the clips of --accuracy in this folder, and reuse them")
     options = parser.parse_args()
 
     environments = options.environments or cache_dir("peers")
     pythons = {OURS: Path(sys.executable)} | {name: install(environments / name, PEERS[name]) for name in options.peers}
     with TemporaryDirectory() as folder:
-        rows = (accuracy if options.accuracy else speed)(pythons, options.data, Path(folder))
+        if options.accuracy:
+            rows = accuracy(pythons, options.data, options.clips or Path(folder))
+        else:
+            rows = speed(pythons, options.data, Path(folder))
     print(json.dumps(describe()), end="\n\n")
     print(f"| | {' | '.join(pythons)} |\n|{'---|' * (len(pythons) + 1)}")
     for name, values in rows.items():
