@@ -95,7 +95,10 @@ BEFORE = Scores(snr_db=3, painted_snr_db=4, pulse_level=0.6, pulse_free_level=0.
     ("change", "fault"),
     [
         ({"snr_db": 5, "pulse_level": 0.8, "pulse_free_level": 0.12}, None),
+        ({"snr_db": 2.9, "painted_snr_db": 4.5}, None),
         ({"snr_db": 2.9}, "less clear"),
+        ({"snr_db": 2.4, "painted_snr_db": 9}, "less clear"),
+        ({"snr_db": 3.1, "painted_snr_db": 3.8}, "known rate"),
         ({"snr_db": float("nan")}, "less clear"),
         ({"snr_db": 15, "painted_snr_db": 1}, "known rate"),
         ({"snr_db": 15, "pulse_free_snr_db": 0}, "without a pulse"),

@@ -15,7 +15,7 @@ from rppg_training.networks.streaming import Network
 from rppg_training.recipes.finetuning.footage import SeenPulse, frames_of, output_of
 from rppg_training.recipes.finetuning.painting import paint, photograph, relight, sway
 
-_PAINTED_SLACK_DB = 0.5
+_SLACK_DB = 0.5  # either SNR may fall this far, if the other rises further
 _INVENTED_SLACK_DB = 2.0
 _HARMLESS_LEVEL = 0.15
 _RATES_BPM = (48, 160)
@@ -40,9 +40,10 @@ class Comparison:
     def fault(self) -> str | None:
         """Why the fine-tuned weights must not be used, if there is a reason."""
         before, after = self.before, self.after
-        if not after.snr_db >= before.snr_db:
+        gain_db, painted_gain_db = after.snr_db - before.snr_db, _rise(before.painted_snr_db, after.painted_snr_db)
+        if not gain_db >= -min(_SLACK_DB, max(painted_gain_db, 0)):
             return "the pulse in the held-out footage got less clear"
-        if _rise(after.painted_snr_db, before.painted_snr_db) > _PAINTED_SLACK_DB:
+        if painted_gain_db < -min(_SLACK_DB, max(gain_db, 0)):
             return "pulses of known rate, painted on the held-out footage, got less clear"
         if _rise(before.pulse_free_snr_db, after.pulse_free_snr_db) > _INVENTED_SLACK_DB:
             return "the model draws a clearer rhythm from clips without a pulse"
