@@ -26,6 +26,15 @@ class FaceStream:
         self._slow_gaps: deque[tuple[float, float]] = deque()  # (end, length) in seconds
         self._start(size_px)
 
+    def _start(self, size_px: tuple[int, int]) -> None:
+        self.row = self._engine.open_row()
+        self.reader = VitalsReader(self._engine.manifest, size_px)
+        self._size_px = size_px
+        self._resampler = Resampler(self._spec.frame_rate_hz, self._origin_s)
+        self._waiting: list[tuple[float, Floats]] = []
+        self._newest: Floats | None = None
+        self._aligned = False
+
     def add(self, crop: Floats, context: Floats, time_s: float, size_px: tuple[int, int]) -> None:
         previous_s, self._seen_s = self._seen_s, time_s
         gap_s = time_s - previous_s
@@ -78,12 +87,3 @@ class FaceStream:
 
     def close(self) -> None:
         self._engine.close_row(self.row)
-
-    def _start(self, size_px: tuple[int, int]) -> None:
-        self.row = self._engine.open_row()
-        self.reader = VitalsReader(self._engine.manifest, size_px)
-        self._size_px = size_px
-        self._resampler = Resampler(self._spec.frame_rate_hz, self._origin_s)
-        self._waiting: list[tuple[float, Floats]] = []
-        self._newest: Floats | None = None
-        self._aligned = False

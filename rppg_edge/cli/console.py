@@ -54,10 +54,11 @@ class _Progress(Observer):
         from tqdm import tqdm
 
         layout = "{percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} s of video, {remaining} left"
+        self._duration_s = duration_s
         self.bar = tqdm(total=duration_s, bar_format=layout, leave=False)
 
     def on_frame(self, frame: Frame, time_s: float, faces: Sequence[Face]) -> None:
-        self.bar.update(min(max(time_s, 0), self.bar.total) - self.bar.n)
+        self.bar.update(min(max(time_s, 0), self._duration_s) - self.bar.n)
 
 
 @contextmanager

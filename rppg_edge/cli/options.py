@@ -87,6 +87,7 @@ class MeasuringCommand(click.Command):
         except click.UsageError as error:
             from rppg_edge.sources.redaction import scrub
 
+            message = error.format_message()
             for argument in typed:  # click quotes a stray argument, which may hold a password
-                error.message = scrub(error.message, argument)
-            raise
+                message = scrub(message, argument)
+            raise click.UsageError(message, ctx) from None

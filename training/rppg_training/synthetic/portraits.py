@@ -85,7 +85,11 @@ def _align(path: Path) -> Tensor | None:
     picture = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR) if path.stat().st_size else None
     if picture is None:
         raise InputError(f"{path} is not a readable picture; remove or replace it")
-    face = max(open_detector("cascade").detect(Frame(picture)), key=lambda face: face.size_px, default=None)
+    face = max(
+        open_detector("cascade").detect(Frame(np.asarray(picture, np.uint8))),
+        key=lambda face: face.size_px,
+        default=None,
+    )
     if face is None or face.size_px < _SMALLEST_FACE_PX:
         return None
     scale = _CANVAS_PX / CANVAS_FACES / face.size_px

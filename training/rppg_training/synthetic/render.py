@@ -57,7 +57,7 @@ class Shot:
 
         def mix(base: Tensor, signals: Tensor, maps: Tensor) -> Tensor:
             now = sample_at(signals, times_s * TIMELINE_HZ)
-            return torch.baddbmm(base.reshape(clips, 1, -1), now, maps.flatten(2)).unflatten(2, base.shape[1:])
+            return torch.baddbmm(base.reshape(clips, 1, -1), now, maps.flatten(2)).view(clips, count, *base.shape[1:])
 
         seen = self._look(mix(self._at, self._shifts, self._shift_maps))
         rgb = seen[:, :3].transpose(1, 2)  # (B, T, 3, P)
@@ -166,4 +166,4 @@ class Shot:
 def _waves(dice: Dice, at: Tensor) -> Tensor:
     """Smooth random maps, (B, _BLOTCHES, P)."""
     radians = dice.normal(2 * _BLOTCHES, 2) * dice.log_uniform(2, 12, 2 * _BLOTCHES, 1) @ at.transpose(1, 2)
-    return (radians + dice.uniform(0, 6.283, 2 * _BLOTCHES, 1)).sin().unflatten(1, (2, -1)).sum(1)
+    return (radians + dice.uniform(0, 6.283, 2 * _BLOTCHES, 1)).sin().view(len(at), 2, _BLOTCHES, -1).sum(1)
