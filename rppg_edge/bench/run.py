@@ -117,10 +117,10 @@ def _painted(scene: Scene, pixel_format: str) -> _Inputs:
 
 
 def _decoded(clip: Path) -> _Inputs:
-    from rppg_edge.sources import open_source
+    from rppg_edge.sources.video import VideoFile
 
     for loop in itertools.count():
-        with open_source(clip) as source:
+        with VideoFile(clip, read_ahead=False) as source:  # frame by frame, as from a camera
             start_s, start_cpu_s = time.perf_counter(), time.process_time()
             for frame, time_s in source:
                 costs = {"decode": time.perf_counter() - start_s, "cpu": time.process_time() - start_cpu_s}

@@ -22,8 +22,9 @@ _BURST_FRAMES, _BURST_PX = 16, 6_000_000
 class VideoFile(Source):
     """Times come from the file's timestamps, unless `frame_rate_hz` overrides them."""
 
-    def __init__(self, path: Path, frame_rate_hz: float | None = None) -> None:
+    def __init__(self, path: Path, frame_rate_hz: float | None = None, *, read_ahead: bool = True) -> None:
         super().__init__(str(path))
+        self._read_ahead = read_ahead
         self._path = path
         self._frame_rate_hz = frame_rate_hz
         with self._naming_the_file():
@@ -48,8 +49,10 @@ class VideoFile(Source):
     def _frames(self) -> Iterator[tuple[Frame, float]]:
         # Decoding and measuring evict each other from the processor's caches, so they take longer turns.
         stream, frames = self._decoder.stream, self._timed_frames()
-        count = min(_BURST_FRAMES, _BURST_PX // max(stream.width * stream.height, 1)) if self._path.is_file() else 1
-        while burst := list(islice(frames, max(count, 1))):
+        count = min(_BURST_FRAMES, _BURST_PX // max(stream.width * stream.height, 1))
+        if not (count and self._read_ahead and self._path.is_file()):
+            count = 1
+        while burst := list(islice(frames, count)):
             yield from burst
 
     def _timed_frames(self) -> Iterator[tuple[Frame, float]]:
