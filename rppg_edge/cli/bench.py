@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rppg_edge.cli.options import OutputFile, engine_options
+from rppg_edge.cli.options import OutputFile, engine_options, overwrite_option, require_outputs
 from rppg_edge.errors import BackendError, InputError
-from rppg_edge.files import atomic_path
+from rppg_edge.files import OutputKind, atomic_path, starts_with
 
 if TYPE_CHECKING:
     from rppg_training.networks.streaming import Network
 
+_PLOT = OutputKind("plot from bench", starts_with(rb'<svg [^>]*aria-label="ms a call: '))
 _SIZES = {"480p": "640x480", "720p": "1280x720", "1080p": "1920x1080", "4k": "3840x2160"}
 _INPUTS = ("h264", "bgr", "rgb", "bgra", "rgba", "nv12", "nv21", "i420", "yuyv", "gray")
 _PAPER_MODELS = ("up-phys", "tda-phys-tiny", "tda-phys-small", "tda-phys-base", "tda-phys-giant")
@@ -48,6 +49,7 @@ def _size(context: click.Context, parameter: click.Parameter, text: str) -> tupl
 @click.option("--seconds", type=click.IntRange(1, 3600), default=30, show_default=True, help="Of video to time.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
 @click.option("--plot", "plot_path", type=OutputFile(".svg"), help="Also draw the stages' times in this SVG file.")
+@overwrite_option
 def command(
     model: str,
     backend: str,
@@ -60,12 +62,14 @@ def command(
     seconds: int,
     as_json: bool,
     plot_path: Path | None,
+    overwrite: bool,
 ) -> None:
     """Time each stage on this machine, on drawn faces. Needs no file or camera."""
     from rppg_edge.bench import table
     from rppg_edge.bench.run import Settings, run_bench
     from rppg_edge.bench.scene import Scene
 
+    require_outputs((plot_path, _PLOT), overwrite=overwrite)
     try:
         scene = Scene(*size, faces, face_px)
     except InputError as error:

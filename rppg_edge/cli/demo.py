@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from rppg_edge.cli.options import MeasuringCommand, OutputFile, engine_options
+from rppg_edge.cli.options import MeasuringCommand, OutputFile, engine_options, overwrite_option, require_outputs
 
 _SECONDS = 12
 _TOLERANCE_BPM = 3.0
@@ -15,7 +15,8 @@ _TOLERANCE_BPM = 3.0
 @engine_options
 @click.option("--bpm", "rate_bpm", type=click.FloatRange(40, 200), default=72.0, show_default=True, help="To paint.")
 @click.option("--save", "clip_path", type=OutputFile(".mp4", ".mkv", ".mov"), help="Keep the clip in this file.")
-def command(model: str, backend: str, rate_bpm: float, clip_path: Path | None) -> None:
+@overwrite_option
+def command(model: str, backend: str, rate_bpm: float, clip_path: Path | None, overwrite: bool) -> None:
     """Make a clip of a drawn face with a known pulse, measure it, and show both rates."""
     from rppg_edge.cli.console import Console, progress
     from rppg_edge.measurement import play
@@ -23,12 +24,14 @@ def command(model: str, backend: str, rate_bpm: float, clip_path: Path | None) -
     from rppg_edge.outputs.text import describe
     from rppg_edge.painting import painted_frames
     from rppg_edge.sources import open_source
-    from rppg_edge.sources.writer import VideoWriter
+    from rppg_edge.sources.writer import VideoWriter, video_kind
 
+    kind = video_kind("demo clip")
+    require_outputs((clip_path, kind), overwrite=overwrite)
     with Monitor(model=model, backend=backend) as monitor, TemporaryDirectory() as folder:
         click.echo(f"Making a {_SECONDS} s clip of a drawn face with a pulse too faint to see...", err=True)
         path = clip_path or Path(folder) / "demo.mp4"
-        with VideoWriter(path, crf=12, options={"preset": "ultrafast"}) as writer:
+        with VideoWriter(path, crf=12, options={"preset": "ultrafast"}, kind=kind.name) as writer:
             for bgr, time_s in painted_frames(rate_bpm, _SECONDS, 320, 240, face_px=120):
                 writer.write(bgr, time_s)
         with open_source(path) as source, progress(source) as bar:

@@ -1,13 +1,21 @@
 """`rppg-edge measure`."""
 
 import json
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rppg_edge.cli.options import MeasuringCommand, OutputFile, engine_options, face_options, source_options
+from rppg_edge.cli.options import (
+    MeasuringCommand,
+    OutputFile,
+    engine_options,
+    face_options,
+    overwrite_option,
+    require_outputs,
+    source_options,
+)
 
 
 @click.command(cls=MeasuringCommand)
@@ -19,6 +27,7 @@ from rppg_edge.cli.options import MeasuringCommand, OutputFile, engine_options, 
 @click.option("--csv", "csv_path", type=OutputFile(), help="Write each reading as a row, as it comes.")
 @click.option("--report", "report_path", type=OutputFile(".html", ".htm"), help="Write a page with charts.")
 @click.option("--annotate", "video_path", type=OutputFile(".mp4", ".mkv", ".mov"), help="Write the video with boxes.")
+@overwrite_option
 def command(
     source: str,
     frame_rate_hz: float | None,
@@ -29,6 +38,7 @@ def command(
     csv_path: Path | None,
     report_path: Path | None,
     video_path: Path | None,
+    overwrite: bool,
     **monitor_options: Any,
 ) -> None:
     """Read heart rate from SOURCE: a video file, an image folder, a camera's index, an RTSP URL, or a GStreamer
@@ -39,15 +49,18 @@ def command(
     """
     if as_json and as_jsonl:
         raise click.UsageError("--json and --jsonl both use standard output; choose one")
-    _refuse_overwriting(source, [path for path in (csv_path, report_path, video_path) if path])
 
     from rppg_edge.cli.console import Console, attended, progress
     from rppg_edge.measurement import Observer, play
     from rppg_edge.monitor import Monitor
-    from rppg_edge.outputs.tables import CsvTable, JsonLines
+    from rppg_edge.outputs.overlay import ANNOTATED_VIDEO, AnnotatedVideo
+    from rppg_edge.outputs.report import REPORT, write_report
+    from rppg_edge.outputs.tables import READINGS_TABLE, CsvTable, JsonLines
     from rppg_edge.outputs.text import describe
     from rppg_edge.sources import open_source
 
+    outputs = (csv_path, READINGS_TABLE), (report_path, REPORT), (video_path, ANNOTATED_VIDEO)
+    require_outputs(*outputs, overwrite=overwrite, inputs=[source, monitor_options["model"]])
     with ExitStack() as stack:
         frames = stack.enter_context(open_source(source, frame_rate_hz=frame_rate_hz, timeout_s=timeout_s))
         monitor = stack.enter_context(Monitor(**monitor_options))
@@ -59,24 +72,11 @@ def command(
         if csv_path:
             observers.append(stack.enter_context(closing(CsvTable(csv_path))))
         if video_path:
-            from rppg_edge.outputs.overlay import AnnotatedVideo
-
             observers.append(stack.enter_context(AnnotatedVideo(video_path)))
         with progress(frames, limit_s) as bar:
             keep_readings = as_json or report_path is not None
             result = play(frames, monitor, [*observers, bar], keep_readings=keep_readings, limit_s=limit_s)
         console.print(json.dumps(result.to_dict()) if as_json else describe(result), to_stderr=as_jsonl)
         if report_path:
-            from rppg_edge.outputs.report import write_report
-
             write_report(result, report_path)
     console.exit(result)
-
-
-def _refuse_overwriting(source: str, outputs: list[Path]) -> None:
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise click.UsageError("two outputs have the same name; give each its own")
-    for path in outputs:
-        with suppress(OSError):  # the output is new, or the source is not a file
-            if path.samefile(source):
-                raise click.UsageError(f"{path} is the source; give the output another name")

@@ -1,11 +1,15 @@
 """Options that several commands share. Nothing heavy is imported here, so that `--help` is quick."""
 
 import os
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+
+from rppg_edge.errors import InputError
+from rppg_edge.files import OutputKind, check_outputs
 
 _CommandT = TypeVar("_CommandT", bound=Callable[..., Any])
 _POSITIVE = click.FloatRange(0, float("inf"), min_open=True, max_open=True)
@@ -56,20 +60,50 @@ source_options = _together(
 )
 
 
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Let an output replace a file that is not an earlier output of its kind."
+)
+
+
 class OutputFile(click.Path):
-    """A file to write, checked before any time is spent on measuring."""
+    """The name of a file to write. The command passes it to `require_outputs`."""
 
     def __init__(self, *suffixes: str) -> None:
-        super().__init__(dir_okay=False, writable=True, readable=False, path_type=Path)
+        super().__init__(dir_okay=False, readable=False, path_type=Path)
         self._suffixes = suffixes
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path = Path(os.fsdecode(super().convert(value, param, ctx)))
         if self._suffixes and path.suffix.lower() not in self._suffixes:
             self.fail(f"the name must end in {' or '.join(self._suffixes)}", param, ctx)
-        if not path.exists() and not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-            self.fail(f"the folder {path.parent} is missing or cannot be written to", param, ctx)
         return path
+
+
+def require_outputs(
+    *outputs: tuple[Path | None, OutputKind], overwrite: bool, inputs: Iterable[str | os.PathLike[str]] = ()
+) -> None:
+    """`check_outputs` for a command, where a refusal is a usage error."""
+    try:
+        check_outputs(*outputs, overwrite=overwrite, inputs=inputs)
+    except InputError as error:
+        raise Refusal(str(error)) from error
+
+
+class Refusal(click.ClickException):
+    """A usage error in one line, for which the usage text would be no help."""
+
+    exit_code = 2
+
+
+def refuse_repeated_options(command: click.Command, args: Sequence[str]) -> None:
+    """Click keeps only an option's last value, so `--model lite --model pos` would run POS without a word."""
+    context = click.Context(command, resilient_parsing=True, ignore_unknown_options=True)
+    _, rest, given = command.make_parser(context).parse_args(list(args))
+    for option, count in Counter(given).items():
+        if count > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag or option.count):
+            raise Refusal(f"{max(option.opts, key=len)} was given {count} times, and takes one value; give it once")
+    if isinstance(command, click.Group) and rest and (inner := command.get_command(context, rest[0])):
+        refuse_repeated_options(inner, rest[1:])
 
 
 class MeasuringCommand(click.Command):

@@ -12,8 +12,9 @@ from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
 from rppg_edge.measurement import Observer
 from rppg_edge.readings import Reading, Status
-from rppg_edge.sources.writer import VideoWriter
+from rppg_edge.sources.writer import VideoWriter, video_kind
 
+ANNOTATED_VIDEO = video_kind("annotated video")
 _MEASURING_BGR, _WAITING_BGR, _INK_BGR = (153, 211, 52), (36, 191, 251), (32, 20, 12)
 _STALE_S = 2.0  # readings come each second, so an older one belongs to before a gap
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
@@ -65,7 +66,7 @@ class AnnotatedVideo(Observer):
         self._overlay.add(reading)
 
     def on_frame(self, frame: Frame, time_s: float, faces: Sequence[Face]) -> None:
-        self._writer = self._writer or VideoWriter(self._path, crf=20)
+        self._writer = self._writer or VideoWriter(self._path, crf=20, kind=ANNOTATED_VIDEO.name)
         self._writer.write(self._overlay.draw(frame.to_bgr(), time_s, faces), time_s)
 
     def __enter__(self) -> "AnnotatedVideo":

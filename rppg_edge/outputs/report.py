@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from rppg_edge.arrays import Floats
-from rppg_edge.files import atomic_path
+from rppg_edge.files import OutputKind, atomic_path, starts_with
 from rppg_edge.measurement import FORMAT_VERSION, Measurement
 from rppg_edge.outputs import text
 from rppg_edge.outputs.plots import line_plot
 from rppg_edge.readings import FaceSummary
 
+REPORT = OutputKind("report", starts_with(rb'<!doctype html>.*<meta name="generator" content="rppg-edge report '))
 _WAVEFORM_S = 20.0  # more would hide the beats
 _GAP_S = 0.25
 _SPECTRUM_BPM = (30.0, 210.0)

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from rppg_edge.faces.face import Face
+from rppg_edge.files import OutputKind, starts_with
 from rppg_edge.frames import Frame
 from rppg_edge.measurement import FORMAT_VERSION, Observer
 from rppg_edge.readings import Reading
 
 _COLUMNS = ("time_s", "face_id", "status", "heart_rate_bpm", "confidence", "respiration_bpm", "rmssd_ms", "sdnn_ms")
+# The whole header must match: a table to which someone has added a column is theirs.
+READINGS_TABLE = OutputKind("table of readings", starts_with(f"{','.join(_COLUMNS)}\n".encode()), streamed=True)
 
 
 class JsonLines(Observer):

@@ -1,7 +1,7 @@
 """Writes frames to a video file at their true times."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, cast
@@ -12,7 +12,7 @@ from av.video.reformatter import Interpolation, VideoReformatter
 
 from rppg_edge.arrays import Pixels
 from rppg_edge.errors import InputError
-from rppg_edge.files import atomic_path
+from rppg_edge.files import OutputKind, atomic_path
 
 _TICK_S = Fraction(1, 60_000)  # exact for the usual rates, and within the 16 bits of MPEG-4
 _PIXEL_FORMATS = {"ffv1": "bgr0", "libx264rgb": "bgr24", "mjpeg": "yuvj420p", "png": "rgb24", "rawvideo": "bgr24"}
@@ -23,6 +23,21 @@ _FAST_OPTIONS = {
     "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8", "b": "0"},
 }
 _SMPTE170M = 6  # AVColorSpace of the BT.601 matrix, which the conversion uses
+
+
+def video_kind(name: str) -> OutputKind:
+    """The videos that a `VideoWriter` wrote with `kind=name`."""
+
+    def recognise(path: Path) -> bool:
+        with suppress(av.FFmpegError), av.open(f"file:{path.absolute()}", metadata_errors="replace") as container:
+            return _mark(name) in container.metadata.values()
+        return False
+
+    return OutputKind(name, recognise)
+
+
+def _mark(kind: str) -> str:
+    return f"rppg-edge {kind}"
 
 
 class VideoWriter:
@@ -41,6 +56,7 @@ class VideoWriter:
         frame_rate_hz: float = 30.0,
         pixel_format: str | None = None,
         options: Mapping[str, str] | None = None,
+        kind: str | None = None,
     ) -> None:
         self.path = Path(path)
         rate = Fraction(frame_rate_hz).limit_denominator(1001)
@@ -60,6 +76,8 @@ class VideoWriter:
                 self._stream = cast(av.VideoStream, self._container.add_stream(codec, rate, settings))
             except ValueError as error:
                 raise InputError(f"cannot write {codec} video to {self.path}; end its name in .mp4 or .mkv") from error
+            if kind:
+                self._container.metadata["comment"] = _mark(kind)
             self._stream.pix_fmt = pixel_format or _PIXEL_FORMATS.get(codec, "yuv420p")
             self._stream.time_base = self._stream.codec_context.time_base = self._tick_s
             self._stream.thread_type = "FRAME"  # slices would make the picture depend on the number of cores

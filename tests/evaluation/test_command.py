@@ -58,6 +58,7 @@ def test_wrong_labels_and_false_rates_show(folder, tmp_path):
 
 
 def test_the_table_json_and_plots_are_written(folder, tmp_path):
+    run("--data", folder / "a.mp4", "--protocol", "clips", "-o", tmp_path / "new")  # earlier results are replaced
     table = run("--data", folder, "--protocol", "clips", "--group-by", "seed", "-o", tmp_path / "new")
     rows = {line.split()[0]: line.split()[1:] for line in table.splitlines() if line}
     assert rows["b"][:4] == ["85.0", "85.0", "0.00", "0.00"]

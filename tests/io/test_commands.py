@@ -59,8 +59,10 @@ def test_a_source_that_is_too_slow_gets_a_status(frames, tmp_path):
 def test_failures_are_one_line_and_leave_earlier_outputs(clip, tmp_path):
     (tmp_path / "a.onnx").write_text("junk")
     (tmp_path / "a.csv").write_text("earlier")
-    assert_one_line(run("measure", tmp_path / "absent.mp4", "--csv", tmp_path / "a.csv"), "no such file")
-    assert_one_line(run("measure", clip, "--model", tmp_path / "a.onnx", "--csv", tmp_path / "a.csv"), "a.onnx")
+    assert_one_line(run("measure", tmp_path / "absent.mp4", "--csv", tmp_path / "a.csv", "--overwrite"), "no such file")
+    assert_one_line(
+        run("measure", clip, "--model", tmp_path / "a.onnx", "--csv", tmp_path / "a.csv", "--overwrite"), "a.onnx"
+    )
     assert (tmp_path / "a.csv").read_text() == "earlier"
 
 
@@ -120,7 +122,8 @@ def test_a_file_that_cannot_grow_is_named_and_nothing_partial_stays(option, name
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (130, 130))
 
-    result = run("measure", clip, "--duration", 3, option, tmp_path / name, preexec_fn=limit_files)
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # or the limit cuts Python's own caches short
+    result = run("measure", clip, "--duration", 3, option, tmp_path / name, preexec_fn=limit_files, env=env)
     assert_one_line(result, f"File too large: '{tmp_path / name}'")
     if option == "--csv":
         assert (tmp_path / name).read_text().endswith(",,,\n")

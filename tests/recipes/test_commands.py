@@ -55,6 +55,8 @@ def test_a_prior_is_trained_on_several_folders_and_keeps_its_network(videos, out
     write_plain(more := tmp_path / "more", "third")
     run("train", "up-phys", "--no-ram", "--data", videos, "--data", more, "-o", output, *SMALL_UP_PHYS)
     again = ("train", "up-phys", "--prior", output, "--data", videos, "--data", more, "-o", output, *SMALL_UP_PHYS)
+    run(*again, exit_codes=(2,))
+    again += ("--overwrite",)
     run(*again, "--max-videos", 2)
 
     network = load_checkpoint(output)

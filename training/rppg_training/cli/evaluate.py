@@ -6,13 +6,16 @@ from pathlib import Path
 
 import click
 
+from rppg_edge.cli.options import overwrite_option, require_outputs
 from rppg_edge.engines.select import BACKENDS
-from rppg_edge.files import atomic_path
+from rppg_edge.files import OutputKind, atomic_path, starts_with
 from rppg_training.datasets import find_recordings, select_split
 from rppg_training.datasets.options import data_options
 from rppg_training.datasets.splits import SPLITS
 from rppg_training.evaluation.evaluate import TORCH_BACKENDS, evaluate
 from rppg_training.evaluation.report import PROTOCOLS
+
+_RESULTS = OutputKind("result of evaluate", starts_with(rb'{"format_version": \d+, "model": .*"protocol": '))
 
 
 @click.command()
@@ -35,6 +38,7 @@ from rppg_training.evaluation.report import PROTOCOLS
     type=click.Path(file_okay=False, writable=True, path_type=Path),
     help="A folder for results.json and the Bland-Altman, waveform and spectrum plots.",
 )
+@overwrite_option
 def command(
     data: tuple[Path, ...],
     cache_dir: Path | None,
@@ -50,6 +54,7 @@ def command(
     ignore_boxes: bool,
     as_json: bool,
     output: Path | None,
+    overwrite: bool,
 ) -> None:
     """Score a model on labelled videos: MAE, RMSE, r, SNR and coverage."""
     recordings = [replace(each, use_boxes=not ignore_boxes) for each in select_split(find_recordings(data), split)]
@@ -59,9 +64,11 @@ def command(
         known = ", ".join(sorted(keys))
         raise click.BadParameter(f"no recording has {min(unknown)!r}; use one of: {known}", param_hint="--group-by")
     if output:
-        from rppg_training.evaluation.plots import write_plots
+        from rppg_training.evaluation.plots import PLOT, PLOT_NAMES, write_plots
 
         output.mkdir(parents=True, exist_ok=True)
+        plots = [(output / name, PLOT) for name in PLOT_NAMES]
+        require_outputs((output / "results.json", _RESULTS), *plots, overwrite=overwrite)
     report = evaluate(
         recordings,
         model,

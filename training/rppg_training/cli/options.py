@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from rppg_edge.cli.options import overwrite_option, require_outputs
+from rppg_edge.files import OutputKind
 from rppg_training.datasets.options import data_options
 from rppg_training.datasets.splits import SPLITS
 from rppg_training.recipes.jobs import Videos
@@ -16,6 +18,7 @@ from rppg_training.recipes.loop import RunOptions
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
+CHECKPOINT = OutputKind("trained checkpoint")
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
 
@@ -42,6 +45,15 @@ def _bundled(name: str, kind: type) -> Decorator:
     return decorate
 
 
+def _keeping_checkpoints(command: Command) -> Command:
+    @wraps(command)
+    def call(options: RunOptions, overwrite: bool, **values: Any) -> None:
+        require_outputs((options.output, CHECKPOINT), overwrite=overwrite)
+        command(options=options, **values)
+
+    return call
+
+
 video_options = stacked(
     data_options,
     click.option("--split", type=click.Choice(SPLITS), default="train", help="Of a dataset that has one."),
@@ -66,5 +78,7 @@ loop_options = stacked(
 run_options = stacked(
     click.option("-o", "--output", type=click.Path(path_type=Path), required=True, help="The .safetensors to write."),
     loop_options,
+    overwrite_option,
     _bundled("options", RunOptions),
+    _keeping_checkpoints,
 )

@@ -6,10 +6,13 @@ import click
 import torch
 from tqdm import tqdm
 
+from rppg_edge.cli.options import overwrite_option, require_outputs
+from rppg_edge.files import OutputKind
 from rppg_training.synthetic import Conditions
 from rppg_training.synthetic.portraits import SPLITS, load_portraits
 from rppg_training.synthetic.videos import CODECS, VideoOptions, write_videos
 
+_CLIP = OutputKind("synthetic clip")
 _SHARE = click.FloatRange(0, 1)
 _RATE_BPM = click.FloatRange(30, 240)
 
@@ -26,6 +29,7 @@ _RATE_BPM = click.FloatRange(30, 240)
 @click.option("--rates", type=(_RATE_BPM, _RATE_BPM), default=(42, 190), help="The lowest and highest rate in bpm.")
 @click.option("--codec", type=click.Choice(["mixed", *CODECS]), default="mixed")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0)
+@overwrite_option
 def command(
     portraits: Path,
     clips: int,
@@ -38,13 +42,22 @@ def command(
     rates: tuple[float, float],
     codec: str,
     seed: int,
+    overwrite: bool,
 ) -> None:
     """Write synthetic face videos, each with a CSV of pulse, rate and face box, and a JSON of its conditions."""
-    if any(output.glob(f"clip-{seed}-*")):
-        raise click.UsageError(f"{output} already holds clips of seed {seed}; give another --seed or folder")
+    earlier = sorted(output.glob(f"clip-{seed}-*"))
+    if earlier and not overwrite:
+        raise click.UsageError(
+            f"{output} already holds clips of seed {seed}; give another --seed or folder, or add --overwrite"
+        )
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     people = load_portraits(portraits, split, device, most=2 * clips, seed=seed)
     output.mkdir(parents=True, exist_ok=True)
+    require_outputs(*((path, _CLIP) for path in earlier or [output / f"clip-{seed}-00000.csv"]), overwrite=overwrite)
+    stems, suffixes = {f"clip-{seed}-{number:05d}" for number in range(clips)}, {each[0] for each in CODECS.values()}
+    for path in earlier:
+        if path.stem in stems and path.suffix in suffixes:  # or a video in another container would take the new labels
+            path.unlink()
     conditions = Conditions(difficulty, pulse_share, rate_bpm=(min(rates), max(rates)))
     options = VideoOptions(seconds, size - size % 2, codec, conditions, seed)
     written = list(tqdm(write_videos(people, output, clips, options), total=clips, unit="clip", disable=None))

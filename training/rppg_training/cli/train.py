@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from rppg_edge.files import atomic_path
+from rppg_edge.cli.options import overwrite_option, require_outputs
+from rppg_edge.files import OutputKind, atomic_path, starts_with
 from rppg_training.cli.options import POSITIVE, loop_options, run_options, stacked, video_options
 from rppg_training.networks.tda_phys import TdaPhysConfig
 from rppg_training.networks.up_phys import UpPhysConfig
@@ -18,6 +19,7 @@ from rppg_training.recipes.loop import RunOptions, is_main_process, train
 from rppg_training.recipes.tables import TABLES, Table
 
 _FOLDER = click.Path(exists=True, path_type=Path)
+_SCORES = OutputKind("table of scores", starts_with(rb'{\s*"format_version": \d+,\s*"rows": '))
 _SCHEDULE = ("epochs", "learning_rate", "batch_clips", "anneal")
 _COLUMNS = {"MAE": "mae_bpm", "RMSE": "rmse_bpm", "r": "r", "Padded MAE": "padded_mae_bpm", "SNR dB": "snr_db"}
 
@@ -102,6 +104,7 @@ def _lite(data: Path, options: RunOptions) -> None:
 @loop_options
 @_paper_options
 @_backbone_options
+@overwrite_option
 def _table(
     name: str, videos: Videos, prior_data: tuple[Path, ...], test_data: tuple[Path, ...], output: Path, **values: Any
 ) -> None:
@@ -110,6 +113,7 @@ def _table(
     if config_type is UpPhysConfig and (values["backbone"] or values["backbone_weights"]):
         raise click.UsageError("only TDA-Phys has a backbone")
     output.mkdir(parents=True, exist_ok=True)
+    require_outputs((output / f"{name}.json", _SCORES), overwrite=values.pop("overwrite"))
     options = RunOptions(output / "row.safetensors", **_take(values, tuple(RunOptions.__dataclass_fields__)))
     changes = _take(values, _SCHEDULE)
     results = []

@@ -8,11 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rppg_edge.arrays import Floats
-from rppg_edge.files import atomic_path
+from rppg_edge.files import OutputKind, atomic_path, starts_with
 from rppg_training.evaluation.estimators import band_pass, waveform_correlations
 from rppg_training.evaluation.report import Report
 from rppg_training.evaluation.scores import Trace, score
 
+_SOFTWARE = "rppg-edge evaluate"
+PLOT = OutputKind("plot from evaluate", starts_with(rb"\x89PNG.*Software\0" + _SOFTWARE.encode()))
+PLOT_NAMES = ("bland-altman.png", "waveforms.png", "spectra.png")
 _OURS, _REFERENCE = "#c0392b", "#34495e"
 _SHOWN_S = 10
 _MAX_LAG_S = 0.5
@@ -37,7 +40,7 @@ def write_plots(report: Report, folder: Path) -> None:
         for name, figure in figures.items():
             figure.suptitle(f"{Path(report.model).name}, protocol {report.protocol}")
             with atomic_path(folder / f"{name}.png") as scratch:
-                figure.savefig(scratch, dpi=120)
+                figure.savefig(scratch, dpi=120, metadata={"Software": _SOFTWARE})
 
 
 def _examples(report: Report) -> list[tuple[str, Trace]]:
