@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from rppg_edge import Monitor, open_source
-from rppg_edge.vitals import trust
+from rppg_edge.vitals import policy
 from rppg_edge.vitals.evidence import TOLERANCE_BPM
 
-SHOWN_FROM = trust.LEAST_CONFIDENCE
+SHOWN_FROM = policy.LEAST_CONFIDENCE
 DUE_FROM_S = 6
 
 
@@ -35,7 +35,9 @@ def read_clip(video):
             return 0.0, np.nan
         if not details["has_pulse"]:
             return reading.confidence, np.inf
-        window = np.abs(labels["time_s"] - (reading.time_s - trust.LONGEST_WINDOW_S / 2)) <= trust.LONGEST_WINDOW_S / 2
+        window = (
+            np.abs(labels["time_s"] - (reading.time_s - policy.LONGEST_WINDOW_S / 2)) <= policy.LONGEST_WINDOW_S / 2
+        )
         return reading.confidence, abs(reading.heart_rate_bpm - labels["heart_rate_bpm"][window].mean())
 
     for second in range(DUE_FROM_S, int(labels["time_s"][-1]) + 1):
@@ -74,6 +76,6 @@ def report(rows):
 
 
 if __name__ == "__main__":
-    trust.LEAST_CONFIDENCE = 0.0  # so that withheld rates can be scored too
+    policy.LEAST_CONFIDENCE = 0.0  # so that withheld rates can be scored too
     videos = sorted(path for path in Path(sys.argv[1]).glob("clip-*") if path.suffix in (".mp4", ".mkv"))
     report([row for video in videos for row in read_clip(video)])

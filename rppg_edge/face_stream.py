@@ -9,8 +9,9 @@ from rppg_edge.engines.base import Engine
 from rppg_edge.faces.face import Face
 from rppg_edge.readings import Reading, Status
 from rppg_edge.resampling import LONGEST_GAP_S, Resampler
-from rppg_edge.vitals.reader import CONTEXT_SIZE, VitalsReader
-from rppg_edge.vitals.trust import LONGEST_WINDOW_S
+from rppg_edge.vitals import policy
+from rppg_edge.vitals.context import CONTEXT_SIZE
+from rppg_edge.vitals.reader import VitalsReader
 
 SLOWEST_FRAME_RATE_HZ = 9.0
 _READING_PERIOD_S = 1.0
@@ -77,11 +78,11 @@ class FaceStream:
     def read(self, time_s: float) -> Reading:
         self.read_s = time_s
         self.due_s += _READING_PERIOD_S * max(1, (time_s - self.due_s) // _READING_PERIOD_S + 1)
-        while self._slow_gaps and self._slow_gaps[0][0] <= time_s - LONGEST_WINDOW_S:
+        while self._slow_gaps and self._slow_gaps[0][0] <= time_s - policy.LONGEST_WINDOW_S:
             self._slow_gaps.popleft()
         if not self.face.visible:
             return Reading(self.face.face_id, time_s, Status.NO_FACE)
-        if sum(gap_s for _, gap_s in self._slow_gaps) > 0.25 * min(time_s - self._first_s, LONGEST_WINDOW_S):
+        if sum(gap_s for _, gap_s in self._slow_gaps) > 0.25 * min(time_s - self._first_s, policy.LONGEST_WINDOW_S):
             return Reading(self.face.face_id, time_s, Status.FRAME_RATE_TOO_LOW)
         return self.reader.read(self.face, time_s)
 

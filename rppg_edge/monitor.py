@@ -12,13 +12,13 @@ from rppg_edge.engines.base import Engine
 from rppg_edge.engines.select import open_engine
 from rppg_edge.errors import InputError
 from rppg_edge.face_stream import FaceStream
-from rppg_edge.faces.crop import crop_face, scene_cells
+from rppg_edge.faces.crop import crop_face
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.frames import Frame
 from rppg_edge.readings import Reading, Status
 from rppg_edge.resampling import LONGEST_GAP_S
-from rppg_edge.vitals.reader import context_of
+from rppg_edge.vitals.context import ContextSampler
 
 # Timestamps are rounded, so a reading may fall due a hair after the frame that should carry it.
 _EARLY_S = 0.002
@@ -44,6 +44,7 @@ class Monitor:
         self.faces: list[Face] = []  # where they were in the last frame
         self._owns_engine = engine is None
         self._streams: dict[int, FaceStream] = {}
+        self._contexts = ContextSampler()
         self._time_s = -math.inf
         self._origin_s = 0.0
         self._closed = False
@@ -102,7 +103,8 @@ class Monitor:
         return self._tracker.update(frame, time_s, boxes)
 
     def _crop(self, frame: Frame, time_s: float) -> None:
-        spec, size_px, cells = self.engine.manifest.spec, (frame.width, frame.height), scene_cells(frame)
+        spec, size_px = self.engine.manifest.spec, (frame.width, frame.height)
+        contexts = self._contexts.sample(frame, self.faces, time_s)
         if not self._streams:
             self._origin_s = time_s
         for face in self.faces:
@@ -112,7 +114,7 @@ class Monitor:
             stream.face = face
             if face.visible:
                 crop = crop_face(frame, face, spec.crop_px, spec.crop_margin)
-                stream.add(crop, context_of(face, cells), time_s, size_px)
+                stream.add(crop, contexts[face.face_id], time_s, size_px)
 
     def _infer(self) -> None:
         while ready := [stream for stream in self._streams.values() if stream.has_step]:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from rppg_edge.arrays import Floats
-from rppg_edge.readings import FaceSummary, Reading, Status
+from rppg_edge.readings import SLOW_VITALS, FaceSummary, Reading, Status
 
 # Given long enough, noise passes now and then. A good stretch is this many readings in a row that agree,
 # one of them this sure.
@@ -13,7 +13,6 @@ _GOOD_RUN = 3
 _SURE = 0.9
 _AGREEMENT_BPM = 8.0
 _DEPARTED_S = 60.0  # far longer than the tracker waits for a covered face
-_SLOW_VITALS = ("respiration_bpm", "rmssd_ms", "sdnn_ms")
 
 
 class _Tally:
@@ -26,7 +25,7 @@ class _Tally:
         self._sure = False
         # By whole bpm: sums of weight, of weight x rate and of weight x confidence.
         self._sums: defaultdict[int, Floats] = defaultdict(lambda: np.zeros(3))
-        self._slow: dict[str, Counter[float]] = {name: Counter() for name in _SLOW_VITALS}
+        self._slow: dict[str, Counter[float]] = {name: Counter() for name in SLOW_VITALS}
 
     def add(self, reading: Reading) -> None:
         self._statuses[reading.status] += 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.arrays import Flags, Floats
 from rppg_edge.readings import Status
 from rppg_edge.vitals.spectrum import SLOWEST_BPM, Spectrum, tapered
 
@@ -23,17 +23,18 @@ class Disturbances:
     background: Floats  # (cells, N, 3) RGB levels away from the head
     skin_rgb: Floats  # (N, 3)
     rate_hz: float
+    seen: Flags | None = None
 
     def explain(self, rate_bpm: float) -> tuple[Status, float] | None:
         """The cause and the exact rate of a disturbance that is at this rate and large enough to have made it."""
-        motion = Spectrum(self.motion, self.rate_hz)
+        motion = Spectrum(self.motion, self.rate_hz, self.seen)
         reach_bpm = 0.55 * motion.resolution_bpm
         for order, amplitude in ((1, _SWAY_AMPLITUDE), (2, _DOUBLING_AMPLITUDE)):
             if sway_bpm := _tone_bpm(motion, rate_bpm / order, reach_bpm / order**2, amplitude**2):
                 return Status.TOO_MUCH_MOTION, sway_bpm * order
         # A model that cancels a flicker also cancels a pulse at that rate, and leaves only its second harmonic.
         total = self.background.mean(0)
-        light, skin = (Spectrum((rgb / (rgb.mean(0) + 4)).T, self.rate_hz) for rgb in (total, self.skin_rgb))
+        light, skin = (Spectrum((rgb / (rgb.mean(0) + 4)).T, self.rate_hz, self.seen) for rgb in (total, self.skin_rgb))
         for order in (1, 2) if rate_bpm > 2 * SLOWEST_BPM - 2 else (1,):
             least_power = _FLICKER_SHARE**2 * max(skin.at(rate_bpm), skin.at(rate_bpm / order))
             light_bpm = _tone_bpm(light, rate_bpm / order, reach_bpm, least_power)

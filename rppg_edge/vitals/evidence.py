@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.arrays import Flags, Floats
 from rppg_edge.errors import ModelError
 from rppg_edge.vitals.spectrum import Spectrum, estimate_rate_bpm
 
@@ -27,7 +27,7 @@ def skin_weights(crop_px: int, crop_margin: float) -> Floats:
 
 
 def gather_evidence(
-    pulse: Floats, spectrum: Spectrum, rate_bpm: float, skin_rgb: Floats, rate_hz: float
+    pulse: Floats, spectrum: Spectrum, rate_bpm: float, skin_rgb: Floats, rate_hz: float, seen: Flags | None = None
 ) -> dict[str, float]:
     """Named features of a window. Stored models weigh them by name, so a name's meaning never changes."""
     power = spectrum.at(rate_bpm)
@@ -37,8 +37,11 @@ def gather_evidence(
         for rival_bpm, rival in spectrum.peaks()
         if abs(rival_bpm - rate_bpm) > 1 and abs(rival_bpm - 2 * rate_bpm) > apart_bpm
     )
-    part = round(0.6 * len(pulse))
-    parts_bpm = (_nearest_rate_bpm(piece, rate_hz, rate_bpm) for piece in (pulse[:part], pulse[-part:]))
+    seen = np.ones(len(pulse), bool) if seen is None else seen
+    places = np.flatnonzero(seen)
+    count = round(0.6 * len(places))
+    ends = slice(places[count - 1] + 1), slice(places[-count], None)
+    parts_bpm = (_nearest_rate_bpm(pulse[end], rate_hz, rate_bpm, seen[end]) for end in ends)
     strength = math.sqrt(power + spectrum.at(2 * rate_bpm))
     return {
         "bias": 1.0,
@@ -47,8 +50,8 @@ def gather_evidence(
         "snr": min(spectrum.snr_db(rate_bpm), 15) / 10,
         "rival": math.sqrt(min(next(rivals, 0.0) / power, 2)),
         "drift": math.log1p(max(abs(part_bpm - rate_bpm) for part_bpm in parts_bpm)),
-        "length": math.log(len(pulse) / rate_hz / 10),
-        "skin": math.log1p(min(_prominence_in_skin(skin_rgb, rate_hz, rate_bpm), 200)),
+        "length": math.log(len(places) / rate_hz / 10),
+        "skin": math.log1p(min(_prominence_in_skin(skin_rgb, rate_hz, rate_bpm, seen), 200)),
     }
 
 
@@ -65,16 +68,16 @@ def _logistic(evidence: Mapping[str, float], weights: Mapping[str, float]) -> fl
     return 0.5 + 0.5 * math.tanh(sum(weight * evidence[name] for name, weight in weights.items()) / 2)
 
 
-def _prominence_in_skin(skin_rgb: Floats, rate_hz: float, rate_bpm: float) -> float:
+def _prominence_in_skin(skin_rgb: Floats, rate_hz: float, rate_bpm: float, seen: Flags) -> float:
     # Green over red: shading and white light cancel, and blood does not.
     colour = np.log((skin_rgb[:, 1] + 1.0) / (skin_rgb[:, 0] + 1.0))
     # Sensor noise is flat as it is, and drift once it is differenced. A pulse stands out of both.
-    spectra = Spectrum(colour, rate_hz), Spectrum(np.diff(colour, prepend=colour[0]), rate_hz)
+    spectra = Spectrum(colour, rate_hz, seen), Spectrum(np.diff(colour, prepend=colour[0]), rate_hz, seen)
     return min(spectrum.at(rate_bpm) / (spectrum.floor(rate_bpm) + 1e-12) for spectrum in spectra)
 
 
-def _nearest_rate_bpm(pulse: Floats, rate_hz: float, rate_bpm: float) -> float:
-    found_bpm = estimate_rate_bpm(pulse, rate_hz)
+def _nearest_rate_bpm(pulse: Floats, rate_hz: float, rate_bpm: float, seen: Flags) -> float:
+    found_bpm = estimate_rate_bpm(pulse, rate_hz, seen)
     if math.isnan(found_bpm):
         return 0.0
     return min(found_bpm, found_bpm / 2, key=lambda option: abs(option - rate_bpm))

@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.arrays import Flags, Floats
+from rppg_edge.vitals.gaps import parts_of
 
 SLOWEST_BPM = 40.0
 FASTEST_BPM = 200.0
@@ -21,7 +22,7 @@ def _window(count: int) -> tuple[Floats, Floats]:
     middle = np.arange(count) + 0.5
     taper = np.sin(np.pi * middle / count)
     trends = np.stack([np.ones(count), middle - count / 2])
-    return taper * (2 / taper.sum()), trends / np.linalg.norm(trends, axis=1, keepdims=True)
+    return taper * (2 / taper.sum()), trends / (np.linalg.norm(trends, axis=1, keepdims=True) + 1e-30)
 
 
 def tapered(signals: Floats) -> Floats:
@@ -33,14 +34,18 @@ def tapered(signals: Floats) -> Floats:
 class Spectrum:
     """Squared amplitudes on a grid several times finer than the signal resolves, summed over any leading axis."""
 
-    def __init__(self, signals: Floats, rate_hz: float) -> None:
-        count = signals.shape[-1]
-        length = 1 << (3 * count).bit_length()
-        self.resolution_bpm = 60 * rate_hz / count
+    def __init__(self, signals: Floats, rate_hz: float, seen: Flags | None = None) -> None:
+        """Each run of `seen` samples has its own spectrum, and these are averaged: zeros would leak sidebands."""
+        parts = [signals] if seen is None else [signals[..., part] for part in parts_of(seen)]
+        length = 1 << (3 * signals.shape[-1]).bit_length()
+        weights = [part.shape[-1] ** 2 for part in parts]
+        self.resolution_bpm: float = 60 * rate_hz * sum(part.shape[-1] for part in parts) / sum(weights)
         self._step_bpm = 60 * rate_hz / length
-        bins = np.fft.rfft(tapered(signals), length)
-        power = bins.real**2 + bins.imag**2
-        self.power: Floats = (power.sum(0) if power.ndim > 1 else power) + 1e-30
+        self.power: Floats = np.full(length // 2 + 1, 1e-30)
+        for part, weight in zip(parts, weights, strict=True):
+            bins = np.fft.rfft(tapered(part), length)
+            power = bins.real**2 + bins.imag**2
+            self.power += (power.sum(0) if power.ndim > 1 else power) * (weight / sum(weights))
         self.bpm = np.arange(len(self.power)) * self._step_bpm
 
     def between(self, low_bpm: float, high_bpm: float) -> Floats:
@@ -93,9 +98,9 @@ def _divides(rate_bpm: float, multiple_bpm: float, order: int, resolution_bpm: f
     return abs(multiple_bpm / order - rate_bpm) < 1 + 0.25 * resolution_bpm
 
 
-def estimate_rate_bpm(pulse: Floats, rate_hz: float) -> float:
+def estimate_rate_bpm(pulse: Floats, rate_hz: float, seen: Flags | None = None) -> float:
     """The pulse's rate, with no judgement of whether there is a pulse. NaN for a flat signal."""
-    spectrum = Spectrum(pulse, rate_hz)
+    spectrum = Spectrum(pulse, rate_hz, seen)
     peaks = spectrum.peaks()
     return fundamental(peaks, spectrum.resolution_bpm)[0] if peaks else float("nan")
 

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 from rppg_edge.arrays import Floats
 from rppg_edge.readings import Status
+from rppg_edge.vitals import policy
 from rppg_edge.vitals.disturbances import Disturbances, remove_tone
 from rppg_edge.vitals.evidence import confidence, gather_evidence
 from rppg_edge.vitals.spectrum import FASTEST_BPM, SLOWEST_BPM, Spectrum, fundamental, may_be_harmonic
 
-SHORTEST_WINDOW_S = 4.1
-LONGEST_WINDOW_S = 10.0
-LEAST_CONFIDENCE = 0.8
 _MOST_TONES_REMOVED = 2
 _LEFTOVER_SHARE = 0.05  # of a removed tone's power
 _RECENT_S = 2.0
@@ -26,16 +24,17 @@ class Verdict:
 
 
 def judge(pulse: Floats, disturbances: Disturbances, calibration: Mapping[str, float]) -> Verdict:
-    rate_hz = disturbances.rate_hz
+    rate_hz, seen = disturbances.rate_hz, disturbances.seen
     status = Status.NO_PULSE
     # The window's past must not speak for a pulse that has stopped, or for a picture that has frozen.
-    if pulse[-round(_RECENT_S * rate_hz) :].std() <= 0.25 * pulse.std():
+    shown = pulse if seen is None else pulse[seen]
+    if shown[-round(_RECENT_S * rate_hz) :].std() <= 0.25 * shown.std():
         return Verdict(status)
 
     skin_rgb, least_power = disturbances.skin_rgb, 0.0
     removed_bpm: list[float] = []
     while len(removed_bpm) <= _MOST_TONES_REMOVED:
-        spectrum = Spectrum(pulse, rate_hz)
+        spectrum = Spectrum(pulse, rate_hz, seen)
         if not (peaks := spectrum.peaks()):
             break
         rate_bpm, power = fundamental(peaks, spectrum.resolution_bpm)
@@ -45,8 +44,8 @@ def judge(pulse: Floats, disturbances: Disturbances, calibration: Mapping[str, f
         if (cause := disturbances.explain(rate_bpm)) is None:
             if not SLOWEST_BPM - 1 <= rate_bpm <= FASTEST_BPM + 2 or may_be_harmonic(peaks, spectrum.resolution_bpm):
                 break
-            chance = confidence(gather_evidence(pulse, spectrum, rate_bpm, skin_rgb, rate_hz), calibration)
-            if chance >= LEAST_CONFIDENCE:
+            chance = confidence(gather_evidence(pulse, spectrum, rate_bpm, skin_rgb, rate_hz, seen), calibration)
+            if chance >= policy.LEAST_CONFIDENCE:
                 return Verdict(Status.OK, rate_bpm, chance, pulse)
             return Verdict(status, confidence=chance)
         status, tone_bpm = cause

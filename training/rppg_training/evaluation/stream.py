@@ -9,8 +9,8 @@ from rppg_edge.engines.base import Engine
 from rppg_edge.errors import InputError
 from rppg_edge.monitor import Monitor
 from rppg_edge.readings import Reading
+from rppg_edge.vitals.policy import LONGEST_WINDOW_S
 from rppg_edge.vitals.spectrum import estimate_rate_bpm
-from rppg_edge.vitals.trust import LONGEST_WINDOW_S
 from rppg_training.datasets.labels import Labels, Signal
 from rppg_training.datasets.recording import Recording
 from rppg_training.evaluation import windows

@@ -1,0 +1,24 @@
+"""Windows in which the face was out of sight for a while."""
+
+import numpy as np
+
+from rppg_edge.arrays import Flags
+from rppg_edge.vitals import policy
+
+
+def parts_of(seen: Flags) -> list[slice]:
+    """The unbroken runs of seen samples."""
+    edges = np.flatnonzero(np.diff(seen, prepend=False, append=False)).tolist()
+    return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def usable(seen: Flags, rate_hz: float) -> Flags:
+    """The seen samples that are clear of a loss, in runs long enough to hold a beat."""
+    if seen.all():
+        return seen
+    margin, kept = round(policy.GAP_MARGIN_S * rate_hz), np.zeros_like(seen)
+    for part in parts_of(seen):
+        start, stop = part.start + margin * (part.start > 0), part.stop - margin * (part.stop < len(seen))
+        if stop - start >= policy.SHORTEST_PART_S * rate_hz:
+            kept[start:stop] = True
+    return kept
