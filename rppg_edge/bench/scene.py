@@ -80,7 +80,7 @@ def as_camera_gives(bgr: Pixels, pixel_format: str) -> Pixels:
     if pixel_format == "bgr":
         return bgr
     if pixel_format not in ("nv12", "nv21"):
-        code = {"i420": "YUV_I420", "yuyv": "YUV_YUY2"}.get(pixel_format, pixel_format.upper())
+        code = {"i420": "YUV_I420", "yuyv": "YUV_YUY2", "uyvy": "YUV_UYVY"}.get(pixel_format, pixel_format.upper())
         return np.asarray(cv2.cvtColor(bgr, getattr(cv2, f"COLOR_BGR2{code}")))
     frame = as_camera_gives(bgr, "i420")
     chroma = frame[len(bgr) :]

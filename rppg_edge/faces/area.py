@@ -84,7 +84,12 @@ def _box_sums(region: Pixels, edges: Floats, inside: bool) -> Floats:
     places[1] <<= 16  # a column and a row then add up to one of OpenCV's pairs of int16
     columns, rows = (places[:, :, None] + _NEXT_COLUMN_AND_ROW).reshape(2, 4, -1)
     points = (rows[:, None] + columns).view(np.int16).reshape(16, -1, 2)
-    corners = cv2.remap(cv2.integral(region), points, _NO_FRACTIONS, cv2.INTER_NEAREST).reshape(4, 4, -1)
+    corners = cv2.remap(
+        cv2.integral(region, sdepth=cv2.CV_32S if region.itemsize == 1 else cv2.CV_64F),
+        points,
+        _NO_FRACTIONS,
+        cv2.INTER_NEAREST,
+    ).reshape(4, 4, -1)
 
     # Along each axis the four weights add up to 0. Taking the first corner from the others, as integers, both
     # saves a term and brings the sums within a float32's precision.

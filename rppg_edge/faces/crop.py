@@ -55,4 +55,4 @@ def _blend(octaves: float, read: Callable[[bool], Floats]) -> Floats:
 def _scene_samples(pixels: Pixels) -> Pixels:
     if not is_packed(pixels):  # OpenCV would copy all of it
         pixels = pixels[np.arange(_SCENE_SAMPLES[1]) * len(pixels) // _SCENE_SAMPLES[1]]
-    return np.asarray(cv2.resize(pixels, _SCENE_SAMPLES, interpolation=cv2.INTER_NEAREST), np.uint8)
+    return np.asarray(cv2.resize(pixels, _SCENE_SAMPLES, interpolation=cv2.INTER_NEAREST))

@@ -81,7 +81,8 @@ def covering(middle: float, reach: float, length: int) -> tuple[int, int]:
 def is_packed(pixels: Pixels) -> bool:
     """Whether OpenCV can read the array where it lies."""
     channels = 1 if pixels.ndim == 2 else pixels.shape[2]
-    return pixels.strides[-1] == 1 and pixels.strides[1] == channels and pixels.strides[0] >= pixels.shape[1] * channels
+    size, strides = pixels.itemsize, pixels.strides
+    return strides[-1] == size and strides[1] == channels * size and strides[0] >= pixels.shape[1] * strides[1]
 
 
 def packed(pixels: Pixels) -> Pixels:

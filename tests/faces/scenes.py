@@ -82,4 +82,6 @@ def encoded(bgr, pixel_format):
     chroma = np.dstack([v, u] if pixel_format == "nv21" else [u, v]).reshape(height // 2, width)
     if pixel_format == "yuyv":
         return np.dstack([y, chroma.repeat(2, axis=0)])
+    if pixel_format == "uyvy":
+        return np.dstack([chroma.repeat(2, axis=0), y])
     return i420 if pixel_format == "i420" else np.vstack([y, chroma])
