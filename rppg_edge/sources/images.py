@@ -13,6 +13,7 @@ from rppg_edge.arrays import Pixels
 from rppg_edge.errors import InputError, SourceError
 from rppg_edge.frames import Frame
 from rppg_edge.sources.base import Source
+from rppg_edge.sources.stamps import mend_stray_times
 
 _SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _UNITS_PER_S = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -35,8 +36,10 @@ class ImageFolder(Source):
                 f"cannot read {folder}: names such as {paths[0].name} hold no timestamps; "
                 "give the frame rate (--fps, or frame_rate_hz=)"
             )
-        self._pictures = sorted(zip(times_s, paths, strict=True))
-        self.duration_s = max(times_s)
+        in_order = ((path, time_s) for time_s, path in sorted(zip(times_s, paths, strict=True)))
+        mended = list(mend_stray_times(in_order, self.warn))
+        self._pictures = [(time_s - mended[0][1], path) for path, time_s in mended]
+        self.duration_s = self._pictures[-1][0]
 
     def _frames(self) -> Iterator[tuple[Frame, float]]:
         unreadable = []

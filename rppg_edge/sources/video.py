@@ -1,9 +1,12 @@
 """A video file."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import quote
 
 import av
 
@@ -11,11 +14,14 @@ from rppg_edge.errors import InputError, SourceError
 from rppg_edge.frames import Frame
 from rppg_edge.sources.base import Source
 from rppg_edge.sources.decoding import Decoder
+from rppg_edge.sources.redaction import redact
+from rppg_edge.sources.stamps import mend_stray_times
 
 _TEXT_FORMATS = {"tty", "bin", "xbin", "adf", "idf"}  # FFmpeg plays text files as terminal art
 _GIVE_RATE = "give its frame rate (--fps, or frame_rate_hz=)"
 _TS_PACKET_BYTES = (188, 192, 204)
 _MISSING_FRAMES_ALLOWED = 2.5  # headers round their durations
+_STUCK_FRAMES = 10  # more than share a time on any clock that can time a pulse
 _BURST_FRAMES, _BURST_PX = 16, 6_000_000
 
 
@@ -26,22 +32,24 @@ class VideoFile(Source):
         super().__init__(str(path))
         self._read_ahead = read_ahead
         self._path = path
+        self._url = f"file:{quote(os.fsencode(path.name))}"  # FFmpeg takes a hint from the suffix
         self._frame_rate_hz = frame_rate_hz
-        with self._naming_the_file():
+        self._files: list[BinaryIO] = []
+        with self._naming_the_file(), ExitStack() as stack:
+            stack.callback(self._close_files)
             if path.is_file() and path.stat().st_size == 0:
                 raise SourceError("the file is empty; record or copy it again")
-            # The prefix keeps a name with a colon from being a URL; the whitelist does so for what a playlist names.
+            # FFmpeg may open nothing by itself.
             self._container = av.open(
-                f"file:{path.absolute()}",
-                container_options={"protocol_whitelist": "file", "pattern_type": "none"},
+                self._url,
+                container_options={"protocol_whitelist": "none", "pattern_type": "none"},
                 metadata_errors="replace",
+                io_open=self._open_file,
             )
-            try:
-                self._check_format()
-                self._decoder = Decoder(self._container, threaded=True)
-            except BaseException:
-                self._container.close()
-                raise
+            stack.enter_context(self._container)
+            self._check_format()
+            self._decoder = Decoder(self._container, threaded=True)
+            self._stack = stack.pop_all()
         self._is_avi = self._container.format.name == "avi"
         self._promised_s = self._header_duration_s()
         self.duration_s = self._promised_s if frame_rate_hz is None else None
@@ -56,28 +64,52 @@ class VideoFile(Source):
             yield from burst
 
     def _timed_frames(self) -> Iterator[tuple[Frame, float]]:
-        count, first_s, time_s, step_s = 0, None, 0.0, 0.0
+        count, first_s, time_s = 0, 0.0, 0.0
+        stamped = self._stamped_pictures()
         with self._naming_the_file():
-            for picture in self._pictures():
-                # An AVI file has no presentation times, and FFmpeg's guesses at them come out of order.
-                stamp = picture.dts if self._is_avi else picture.pts
-                if stamp is not None and picture.time_base:
-                    stamp_s = float(stamp * picture.time_base)
-                    first_s = stamp_s if first_s is None else first_s
-                    step_s, time_s = stamp_s - first_s - time_s, stamp_s - first_s
-                else:
-                    time_s += step_s
+            for picture, stamp_s in stamped if self._frame_rate_hz else mend_stray_times(stamped, self.warn):
+                first_s = first_s if count else stamp_s
+                time_s = stamp_s - first_s
                 yield self._decoder.to_frame(picture), count / self._frame_rate_hz if self._frame_rate_hz else time_s
                 count += 1
             if count == 0:
                 raise SourceError("no frame of it can be decoded; record or copy it again")
-            if count > 1 and time_s == step_s == 0 and self._frame_rate_hz is None:
-                raise SourceError(f"all its frames have the same time; {_GIVE_RATE}")
         self._report_damage(count, time_s)
+
+    def _stamped_pictures(self) -> Iterator[tuple[av.VideoFrame, float]]:
+        last_s, step_s, moved = None, 0.0, False
+        for index, picture in enumerate(self._pictures()):
+            # An AVI file has no presentation times, and FFmpeg's guesses at them come out of order.
+            stamp = picture.dts if self._is_avi else picture.pts
+            stamp_s = (
+                float(stamp * picture.time_base)
+                if stamp is not None and picture.time_base
+                else (last_s or 0.0) + step_s
+            )
+            last_s, step_s = stamp_s, 0.0 if last_s is None else stamp_s - last_s
+            moved = moved or step_s != 0
+            if index == _STUCK_FRAMES and not moved and self._frame_rate_hz is None:
+                raise SourceError(f"its frames all have the same time; {_GIVE_RATE}")
+            yield picture, stamp_s
 
     def close(self) -> None:
         super().close()
-        self._container.close()
+        self._stack.close()
+
+    def _open_file(self, url: str, *_: object) -> BinaryIO:
+        """The file itself, or one that it names, as a playlist does."""
+        path, name = self._path, url.removeprefix("file:")
+        if url != self._url:
+            folder = self._path.parent.resolve()
+            path = (folder / name).resolve()
+            if "://" in name or not path.is_relative_to(folder):
+                raise SourceError(f"it names {redact(name)!r}, outside its folder; give that video itself")
+        self._files = [*(file for file in self._files if not file.closed), path.open("rb", buffering=0)]
+        return self._files[-1]
+
+    def _close_files(self) -> None:
+        for file in self._files:
+            file.close()
 
     def _pictures(self) -> Iterator[av.VideoFrame]:
         try:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from rppg_edge import InputError, SourceError, measure, open_source
+from rppg_edge.sources.stamps import mend_stray_times
 from rppg_edge.sources.writer import VideoWriter
 from tests.io.tools import RATE_BPM, VARIANTS, cut, read, remux, write, write_silence
 
@@ -157,6 +158,51 @@ def test_a_playlist_cannot_make_a_connection(tmp_path):
             read(tmp_path / "a.m3u8")
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+def playlist(path, segment):
+    path.write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:12\n#EXTINF:12,\n{segment}\n#EXT-X-ENDLIST\n")
+    return path
+
+
+def test_a_playlist_reads_only_its_own_folder(frames, tmp_path):
+    (folder := tmp_path / "upload").mkdir()
+    shutil.copy(write(tmp_path / "private.ts", frames[:9]), folder / "own.ts")
+    (folder / "link.ts").symlink_to(tmp_path / "private.ts")
+    assert len(read(playlist(folder / "a.m3u8", "own.ts"))) == 9
+    second = "own.ts\n#EXTINF:12,\n../private.ts"
+    for segment in ("../private.ts", tmp_path / "private.ts", f"file:{tmp_path}/private.ts", "link.ts", second):
+        with pytest.raises(SourceError, match="outside its folder"):
+            read(playlist(folder / "a.m3u8", segment))
+    (folder / "b.ffconcat").write_text("ffconcat version 1.0\nfile a.m3u8\n")
+    with pytest.raises(SourceError):
+        read(folder / "b.ffconcat")
+
+
+@pytest.mark.parametrize("stray", [0, 200, 359])
+def test_one_frame_stamped_far_ahead_changes_nothing(stray, clip, tmp_path):
+    with av.open(clip) as old, av.open(tmp_path / "a.mkv", "w") as new:
+        video = new.add_stream_from_template(old.streams.video[0])
+        for index, packet in enumerate(each for each in old.demux() if each.size):
+            packet.pts, packet.stream = packet.pts + (index == stray) * int(4867 / packet.time_base), video
+            new.mux(packet)
+    result = measure(tmp_path / "a.mkv")
+    assert [face.heart_rate_bpm for face in result.faces] == [pytest.approx(RATE_BPM, abs=1)]
+    assert result.duration_s == pytest.approx(12, abs=0.01)
+    assert ["1 frame(s) had a stray timestamp" in warning for warning in result.warnings] == [True]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_stray_times_are_mended_and_true_gaps_and_resets_are_kept(seed):
+    random = np.random.default_rng(seed)
+    true_s = 100 + np.arange(90) / random.uniform(8, 60)
+    true_s[60:] += random.choice([-50, 0, 0.7, 3600])
+    stamps_s, start, count = true_s.copy(), random.integers(3, 45), random.integers(0, 9)
+    stamps_s[start : start + count] += random.choice([-1, 1]) * 10 ** random.uniform(0.5, 6)
+    warnings = []
+    order, mended_s = zip(*mend_stray_times(enumerate(stamps_s), warnings.append), strict=True)
+    assert (order, len(warnings)) == (tuple(range(90)), count > 0)
+    assert mended_s == pytest.approx(true_s, abs=1e-9)
 
 
 def write_sound(path):
