@@ -8,24 +8,34 @@ from rppg_edge.errors import BackendError, InputError, ModelError, RppgError, So
 from rppg_edge.readings import FaceSummary, Reading, Status
 
 if TYPE_CHECKING:
+    from rppg_edge.engines.base import Engine
     from rppg_edge.engines.select import open_engine
+    from rppg_edge.faces.detectors import Detector
     from rppg_edge.faces.face import Face
+    from rppg_edge.frames import Frame
     from rppg_edge.measurement import Measurement, measure
     from rppg_edge.monitor import Monitor
-    from rppg_edge.sources import open_source
+    from rppg_edge.sources import Source, open_source
+
+__version__ = "0.1.0"
 
 __all__ = [
     "BackendError",
+    "Detector",
+    "Engine",
     "Face",
     "FaceSummary",
+    "Frame",
     "InputError",
     "Measurement",
     "ModelError",
     "Monitor",
     "Reading",
     "RppgError",
+    "Source",
     "SourceError",
     "Status",
+    "__version__",
     "measure",
     "open_engine",
     "open_source",
@@ -36,9 +46,13 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Loaded on first use, so that `--help` is quick and pushing frames needs no video decoder.
 _MODULES = {
+    "Detector": "faces.detectors",
+    "Engine": "engines.base",
     "Face": "faces.face",
+    "Frame": "frames",
     "Measurement": "measurement",
     "Monitor": "monitor",
+    "Source": "sources",
     "measure": "measurement",
     "open_engine": "engines.select",
     "open_source": "sources",

@@ -2,14 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.errors import InputError
 
 MAX_SIDE_PX = 8192
+
+Samples = NDArray[Any]  # uint8, or uint16 for deep grey
+FrameData = Samples | tuple[Samples, ...]
+
+# The bits that are in use, from the lowest up, in each uint16.
+DEEP_GRAY_BITS = {"gray10": 10, "gray12": 12, "gray14": 14, "gray16": 16}
 
 _SHAPES = {
     "bgr": "(height, width, 3)",
@@ -20,9 +28,16 @@ _SHAPES = {
     "nv21": "(height * 3 / 2, width), with even height and width",
     "i420": "(height * 3 / 2, width), with even height and width",
     "yuyv": "(height, width, 2) or (height, width * 2), with even width",
+    "uyvy": "(height, width, 2) or (height, width * 2), with even width",
     "gray": "(height, width)",
 }
-PIXEL_FORMATS = tuple(_SHAPES)
+PIXEL_FORMATS = tuple(_SHAPES)  # of 8 bits
+_SEPARATE_SHAPES = {
+    "nv12": "(height, width) and (height / 2, width / 2, 2)",
+    "nv21": "(height, width) and (height / 2, width / 2, 2)",
+    "i420": "(height, width) and twice (height / 2, width / 2)",
+}
+_CHROMA_ORDER = {"nv12": "uv", "nv21": "vu"}
 
 _LUMA_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}  # of red and blue
 _TO_GRAY = {
@@ -30,6 +45,8 @@ _TO_GRAY = {
     "rgb": cv2.COLOR_RGB2GRAY,
     "bgra": cv2.COLOR_BGRA2GRAY,
     "rgba": cv2.COLOR_RGBA2GRAY,
+    "ya": cv2.COLOR_YUV2GRAY_YUY2,
+    "ay": cv2.COLOR_YUV2GRAY_UYVY,
 }
 
 
@@ -37,45 +54,46 @@ _TO_GRAY = {
 class Plane:
     """Samples of shape (rows, columns) or (rows, columns, channels), and how many frame pixels each one spans."""
 
-    pixels: Pixels
+    pixels: Samples
     channels: str  # a letter each: r, g, b, y, u, v, l for grey level, or a for one to ignore
     x_span_px: int = 1
     y_span_px: int = 1
+    white: int = 255  # the largest sample
 
-    def gray(self, part: Pixels) -> Pixels:
-        """The brightness of some of the samples of a frame's first plane."""
+    def gray(self, part: Samples) -> Pixels:
+        """The 8-bit brightness of some of the samples of a frame's first plane."""
+        if self.white != 255:
+            return np.asarray(cv2.convertScaleAbs(part, alpha=255 / self.white))
         if part.ndim == 2:
             return part
-        return np.asarray(cv2.cvtColor(part, _TO_GRAY.get(self.channels, cv2.COLOR_YUV2GRAY_YUY2)))
+        return np.asarray(cv2.cvtColor(part, _TO_GRAY[self.channels]))
 
 
 class Frame:
-    """8-bit pixels and their format. It shares the caller's memory and never writes to it.
+    """Pixels and their format. It shares the caller's memory and never writes to it.
 
-    YUV arrays are read as limited-range BT.601; `from_planes` takes the other kinds.
+    `data` is one array, or for nv12, nv21 and i420 a tuple of planes that may lie apart and have their own strides.
+    `matrix` and `full_range` say how YUV is read.
     """
 
     __slots__ = ("_full_range", "_matrix", "height", "planes", "width")
 
-    def __init__(self, data: Pixels, pixel_format: str = "bgr") -> None:
-        if pixel_format not in PIXEL_FORMATS:
-            raise InputError(f"unknown pixel format {pixel_format!r}; use one of {', '.join(PIXEL_FORMATS)}")
-        _check_bytes(data)
-        planes = _split(data, pixel_format)
-        if not planes:
-            raise InputError(
-                f"a {pixel_format} frame has shape {_SHAPES[pixel_format]}, not {data.shape}; "
-                "reshape it or pass its true pixel_format"
-            )
-        self._adopt(planes, "bt601", False)
+    def __init__(
+        self, data: FrameData, pixel_format: str = "bgr", matrix: str = "bt601", full_range: bool = False
+    ) -> None:
+        if pixel_format not in PIXEL_FORMATS and pixel_format not in DEEP_GRAY_BITS:
+            known = ", ".join([*PIXEL_FORMATS, *DEEP_GRAY_BITS])
+            raise InputError(f"unknown pixel format {pixel_format!r}; use one of {known}")
+        if isinstance(data, tuple) and pixel_format in _SEPARATE_SHAPES:
+            planes = _separate(data, pixel_format)
+        else:
+            planes = _joined(data, pixel_format)
+        self._adopt(planes, matrix, full_range)
 
     @classmethod
     def from_planes(cls, y: Pixels, u: Pixels, v: Pixels, matrix: str = "bt601", full_range: bool = False) -> "Frame":
         """A decoder's 4:2:0, 4:2:2 or 4:4:4 planes, of any size."""
-        if matrix not in _LUMA_WEIGHTS:
-            raise InputError(f"unknown colour matrix {matrix!r}; use bt601 or bt709")
-        for plane in (y, u, v):
-            _check_bytes(plane)
+        y, u, v = (_checked(plane) for plane in (y, u, v))
         if y.ndim == 2 and u.shape == v.shape:
             for x_span, y_span in ((2, 2), (2, 1), (1, 1)):
                 if u.shape == (-(-y.shape[0] // y_span), -(-y.shape[1] // x_span)):
@@ -86,6 +104,8 @@ class Frame:
         raise InputError(f"planes of shapes {y.shape}, {u.shape} and {v.shape} are not 4:2:0, 4:2:2 or 4:4:4")
 
     def _adopt(self, planes: tuple[Plane, ...], matrix: str, full_range: bool) -> None:
+        if matrix not in _LUMA_WEIGHTS:
+            raise InputError(f"unknown colour matrix {matrix!r}; use bt601 or bt709")
         self.height: int = planes[0].pixels.shape[0]
         self.width: int = planes[0].pixels.shape[1]
         if not (0 < self.width <= MAX_SIDE_PX and 0 < self.height <= MAX_SIDE_PX):
@@ -96,16 +116,17 @@ class Frame:
         self._matrix, self._full_range = matrix, full_range
 
     def to_rgb(self, samples: list[Floats]) -> Floats:
-        """Float32 RGB, not clipped, from equally sized float32 pictures that hold the planes' channels in order."""
+        """Float32 RGB, white at 255 but not clipped, from float32 pictures of one size with the planes' channels."""
         channels = "".join(plane.channels for plane in self.planes)
         merged = samples[0] if len(samples) == 1 else cv2.merge(samples)
-        return np.asarray(cv2.transform(merged, _rgb_matrix(channels, self._matrix, self._full_range)))
+        weights = _rgb_matrix(channels, self._matrix, self._full_range, self.planes[0].white)
+        return np.asarray(cv2.transform(merged, weights))
 
     def to_bgr(self) -> Pixels:
         """A new (height, width, 3) picture of the whole frame, for display."""
         full = []
         for plane in self.planes:
-            pixels = np.ascontiguousarray(plane.pixels)
+            pixels = np.ascontiguousarray(plane.pixels if plane.white == 255 else plane.gray(plane.pixels))
             if plane.x_span_px > 1:
                 size = pixels.shape[1] * plane.x_span_px, pixels.shape[0] * plane.y_span_px
                 pixels = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST))
@@ -117,14 +138,53 @@ class Frame:
         return np.asarray(cv2.transform(merged, _rgb_matrix(channels, self._matrix, self._full_range)[::-1]))
 
 
-def _check_bytes(data: object) -> None:
+def _checked(data: object, dtype: type = np.uint8) -> Samples:
     if not isinstance(data, np.ndarray):
         raise InputError(f"a frame is a NumPy array, not {type(data).__name__}; check that the capture succeeded")
-    if data.dtype != np.uint8:
-        raise InputError(f"a frame has dtype uint8, not {data.dtype}; scale it to 0-255 and convert it")
+    if data.dtype != dtype:
+        raise InputError(
+            f"a frame in this format has dtype {np.dtype(dtype)}, not {data.dtype}; "
+            "scale and convert it, or pass its true pixel_format"
+        )
+    return data
 
 
-def _split(data: Pixels, pixel_format: str) -> tuple[Plane, ...]:
+def _joined(data: object, pixel_format: str) -> tuple[Plane, ...]:
+    if pixel_format == "gray" and isinstance(data, np.ndarray) and data.dtype == np.uint16:
+        pixel_format = "gray16"
+    bits = DEEP_GRAY_BITS.get(pixel_format)
+    samples, layout = _checked(data, np.uint16 if bits else np.uint8), "gray" if bits else pixel_format
+    planes = _split(samples, layout)
+    if not planes:
+        raise InputError(
+            f"a {pixel_format} frame has shape {_SHAPES[layout]}, not {samples.shape}; "
+            "reshape it or pass its true pixel_format"
+        )
+    if not bits:
+        return planes
+    white = (1 << bits) - 1
+    # Bits that lie at the top of each word would be read as a white picture. A few pixels tell.
+    if bits < 16 and (largest := samples[::32, ::32].max(initial=0)) > white:
+        raise InputError(f"a {pixel_format} frame runs up to {white}, but this one holds {largest}; try gray16")
+    return (Plane(planes[0].pixels, "l", white=white),)
+
+
+def _separate(data: tuple[Samples, ...], pixel_format: str) -> tuple[Plane, ...]:
+    shapes = [_checked(plane).shape for plane in data]
+    if shapes and len(shapes[0]) == 2:
+        rows, columns = (shapes[0][0] + 1) // 2, (shapes[0][1] + 1) // 2
+        order = _CHROMA_ORDER.get(pixel_format)
+        if order and shapes[1:] in ([(rows, columns, 2)], [(rows, columns * 2)]):
+            return Plane(data[0], "y"), Plane(data[1].reshape(rows, columns, 2), order, 2, 2)
+        if not order and shapes[1:] == [(rows, columns)] * 2:
+            return Plane(data[0], "y"), Plane(data[1], "u", 2, 2), Plane(data[2], "v", 2, 2)
+    raise InputError(
+        f"{pixel_format} planes have shapes {_SEPARATE_SHAPES[pixel_format]}, not {shapes}; "
+        "cut off their padding by slicing, or pass their true pixel_format"
+    )
+
+
+def _split(data: Samples, pixel_format: str) -> tuple[Plane, ...]:
     """Views of the planes, or none if the shape is wrong for the format."""
     if pixel_format in _TO_GRAY:
         if data.ndim != 3 or data.shape[2] != len(pixel_format):
@@ -134,12 +194,13 @@ def _split(data: Pixels, pixel_format: str) -> tuple[Plane, ...]:
         return (Plane(data, pixel_format),)
     if data.ndim == 3 and data.shape[2] == 1:
         data = data[..., 0]
-    if pixel_format == "yuyv":
+    if pixel_format in ("yuyv", "uyvy"):
         if data.ndim == 2 and data.shape[1] % 2 == 0:
             data = data.reshape(data.shape[0], data.shape[1] // 2, 2)
         if data.ndim != 3 or data.shape[2] != 2 or data.shape[1] % 2:
             return ()
-        return Plane(data, "ya"), Plane(data[:, ::2, 1], "u", 2), Plane(data[:, 1::2, 1], "v", 2)
+        channels, byte = ("ya", 1) if pixel_format == "yuyv" else ("ay", 0)
+        return Plane(data, channels), Plane(data[:, ::2, byte], "u", 2), Plane(data[:, 1::2, byte], "v", 2)
     if data.ndim != 2:
         return ()
     if pixel_format == "gray":
@@ -148,8 +209,7 @@ def _split(data: Pixels, pixel_format: str) -> tuple[Plane, ...]:
     if data.shape[0] % 3 or width % 2:
         return ()
     luma, chroma = Plane(data[:height], "y"), data[height:]
-    if pixel_format != "i420":
-        order = "uv" if pixel_format == "nv12" else "vu"
+    if order := _CHROMA_ORDER.get(pixel_format):
         return luma, Plane(chroma.reshape(height // 2, width // 2, 2), order, 2, 2)
     if max(height, width) > MAX_SIDE_PX:  # refused by the caller, before the reshape below can copy a padded frame
         return (luma,)
@@ -158,7 +218,7 @@ def _split(data: Pixels, pixel_format: str) -> tuple[Plane, ...]:
 
 
 @cache
-def _rgb_matrix(channels: str, matrix: str, full_range: bool) -> Floats:
+def _rgb_matrix(channels: str, matrix: str, full_range: bool, white: int = 255) -> Floats:
     """The (3, channels + 1) affine map to RGB."""
     red, blue = _LUMA_WEIGHTS[matrix]
     green = 1 - red - blue
@@ -166,7 +226,7 @@ def _rgb_matrix(channels: str, matrix: str, full_range: bool) -> Floats:
     columns = {
         **dict(zip("rgb", np.eye(3), strict=True)),
         "a": np.zeros(3),
-        "l": np.ones(3),
+        "l": np.full(3, 255 / white),
         "y": np.full(3, luma_gain),
         "u": 2 * (1 - blue) * chroma_gain * np.array([0, -blue / green, 1]),
         "v": 2 * (1 - red) * chroma_gain * np.array([1, -red / green, 0]),

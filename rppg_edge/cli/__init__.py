@@ -6,6 +6,7 @@ from importlib import import_module
 
 import click
 
+from rppg_edge import __version__
 from rppg_edge.errors import BackendError, RppgError
 
 # name: (module that defines `command`, extra that it needs, summary)
@@ -57,7 +58,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="rppg-edge")
+@click.version_option(__version__)
 def cli() -> None:
     """Heart rate from a face."""
 

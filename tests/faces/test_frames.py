@@ -39,12 +39,51 @@ def test_every_colour_format_shows_the_same_picture(picture, pixel_format):
     assert np.abs(scene_cells(frame) - scene_cells(reference)).max() < 3
 
 
-@pytest.mark.parametrize("pixel_format", ["nv12", "nv21", "i420", "yuyv"])
+@pytest.mark.parametrize("pixel_format", ["nv12", "nv21", "i420", "yuyv", "uyvy"])
 def test_yuv_decodes_as_opencv_does(pixel_format):
     data = encoded(np.random.default_rng(0).integers(40, 216, (26, 34, 3), np.uint8), pixel_format)
     expected = cv2.cvtColor(data, getattr(cv2, f"COLOR_YUV2BGR_{pixel_format.upper()}"))
     assert np.abs(Frame(data, pixel_format).to_bgr().astype(int) - expected).max() <= 1
     assert np.array_equal(Frame(data.reshape(len(data), -1), pixel_format).to_bgr(), Frame(data, pixel_format).to_bgr())
+
+
+@pytest.mark.parametrize("pixel_format", ["nv12", "nv21", "i420"])
+def test_planes_that_lie_apart_are_read_in_place(picture, pixel_format):
+    joined = encoded(picture, pixel_format)
+    chroma = joined[240:].reshape(2, 120, 160) if pixel_format == "i420" else [joined[240:]]
+    planes = tuple(VIEWS["padded rows"](plane) for plane in (joined[:240], *chroma))
+    frame, reference = Frame(planes, pixel_format), Frame(joined, pixel_format)
+    assert all(np.shares_memory(plane.pixels, given) for plane, given in zip(frame.planes, planes, strict=True))
+    assert np.array_equal(frame.to_bgr(), reference.to_bgr())
+    assert np.array_equal(crop_face(frame, FACE, 32, 1.2), crop_face(reference, FACE, 32, 1.2))
+
+
+def test_nv12_takes_a_colour_matrix_and_odd_sides():
+    y, uv = np.full((15, 17), 120, np.uint8), np.full((8, 9, 2), (100, 160), np.uint8)
+    expected = Frame.from_planes(y, uv[..., 0], uv[..., 1], "bt709", True).to_bgr()
+    assert np.array_equal(Frame((y, uv), "nv12", matrix="bt709", full_range=True).to_bgr(), expected)
+    assert not np.array_equal(Frame((y, uv), "nv12").to_bgr(), expected)
+
+
+@pytest.mark.parametrize("view", ["padded rows", "mirrored"])
+@pytest.mark.parametrize(("pixel_format", "white"), [("gray10", 1023), ("gray12", 4095), ("gray", 65535)])
+def test_deep_gray_shows_the_same_picture(picture, pixel_format, white, view):
+    gray = encoded(picture, "gray")
+    deep = VIEWS[view](np.round(gray * (white / 255)).astype(np.uint16))
+    frame, reference = Frame(deep, pixel_format), Frame(gray, "gray")
+    assert np.array_equal(frame.to_bgr(), reference.to_bgr())
+    assert np.abs(crop_face(frame, FACE, 32, 1.2) - crop_face(reference, FACE, 32, 1.2)).max() < 0.2
+    assert np.abs(scene_cells(frame) - scene_cells(reference)).max() < 0.2
+    tracker = FaceTracker(max_faces=1)
+    (face,) = [tracker.update(frame, index / 30) for index in range(15)][-1]
+    assert face.separation(FACE) < 0.1
+
+
+@pytest.mark.parametrize("crop_px", [16, 128])
+def test_the_crop_keeps_the_lowest_of_sixteen_bits(picture, crop_px):
+    deep = encoded(picture, "gray").astype(np.uint16) * 200
+    before, after = (crop_face(Frame(deep + step, "gray16"), FACE, crop_px, 1.2) for step in (0, 1))
+    assert (after - before).mean() == pytest.approx(255 / 65535, rel=0.02)
 
 
 def test_gray_is_full_range(picture):
@@ -97,7 +136,15 @@ def test_no_reference_to_the_callers_memory_is_kept(picture, pixel_format):
     [
         (None, "bgr", "NoneType"),
         (np.zeros((8, 8, 3), np.float32), "bgr", "float32"),
-        (np.zeros((8, 8), np.uint16), "gray", "uint16"),
+        (np.zeros((8, 8, 3), np.uint16), "bgr", "uint16"),
+        (np.zeros((8, 8), np.uint8), "gray16", "uint16, not uint8"),
+        (np.zeros((8, 8), ">u2"), "gray16", ">u2"),
+        (np.full((8, 8), 4096, np.uint16), "gray12", "4095.*gray16"),
+        (np.zeros((8, 8, 3), np.uint16), "gray10", "shape"),
+        ((True, np.zeros((8, 8, 3), np.uint8)), "bgr", "tuple"),
+        ((), "nv12", "planes"),
+        ((np.zeros((8, 8), np.uint8), np.zeros((4, 4), np.uint8)), "nv12", r"\(4, 4\)"),
+        ((np.zeros((8, 8), np.uint8), np.zeros((4, 8), np.uint8)), "i420", "twice"),
         (np.zeros((8, 8), np.uint8), "bgr", r"\(8, 8\)"),
         (np.zeros((3, 8, 8), np.uint8), "rgb", r"\(3, 8, 8\)"),
         (np.zeros((8, 8, 3), np.uint8), "gray", "shape"),
