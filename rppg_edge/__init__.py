@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from rppg_edge.errors import BackendError, InputError, ModelError, RppgError, SourceError
-from rppg_edge.readings import FaceSummary, Reading, Status
+from rppg_edge.readings import FaceSummary, Reading, Status, Vitals
 
 if TYPE_CHECKING:
     from rppg_edge.engines.base import Engine
@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from rppg_edge.faces.detectors import Detector
     from rppg_edge.faces.face import Face
     from rppg_edge.frames import Frame
+    from rppg_edge.guidance import Guidance, Guide
     from rppg_edge.measurement import Measurement, measure
     from rppg_edge.monitor import Monitor
     from rppg_edge.sources import Source, open_source
+    from rppg_edge.spot_check import SpotCheck, SpotCheckState
 
 __version__ = "0.1.0"
 
@@ -26,6 +28,8 @@ __all__ = [
     "Face",
     "FaceSummary",
     "Frame",
+    "Guidance",
+    "Guide",
     "InputError",
     "Measurement",
     "ModelError",
@@ -34,7 +38,10 @@ __all__ = [
     "RppgError",
     "Source",
     "SourceError",
+    "SpotCheck",
+    "SpotCheckState",
     "Status",
+    "Vitals",
     "__version__",
     "measure",
     "open_engine",
@@ -50,9 +57,13 @@ _MODULES = {
     "Engine": "engines.base",
     "Face": "faces.face",
     "Frame": "frames",
+    "Guidance": "guidance",
+    "Guide": "guidance",
     "Measurement": "measurement",
     "Monitor": "monitor",
     "Source": "sources",
+    "SpotCheck": "spot_check",
+    "SpotCheckState": "spot_check",
     "measure": "measurement",
     "open_engine": "engines.select",
     "open_source": "sources",

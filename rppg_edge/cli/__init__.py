@@ -7,6 +7,7 @@ from importlib import import_module
 import click
 
 from rppg_edge import __version__
+from rppg_edge.cli.options import refuse_repeated_options
 from rppg_edge.errors import BackendError, RppgError
 
 # name: (module that defines `command`, extra that it needs, summary)
@@ -43,7 +44,10 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         ctx.meta["command"] = args[0]
-        return super().resolve_command(ctx, args)
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            refuse_repeated_options(command, rest)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> object:
         try:

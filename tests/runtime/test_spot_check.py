@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+
+from rppg_edge import Face, InputError, Reading, SpotCheck, Status
+from rppg_edge.painting import Person, painted_scene
+
+RATE_HZ = 15
+
+
+def frames(seconds, *people, width=256, start_s=0):
+    return painted_scene(people, start_s + np.arange(round(seconds * RATE_HZ)) / RATE_HZ, width, 240)
+
+
+def person(rate_bpm=72, x_px=128, present=lambda time_s: True, **options):
+    return Person(rate_bpm, lambda time_s: (x_px, 120) if present(time_s) else None, 110, **options)
+
+
+def run(video, duration_s=10):
+    with SpotCheck(duration_s) as check:
+        return [(time_s, check.push(frame, time_s)) for frame, time_s in video]
+
+
+def finished_s(history):
+    return next(time_s for time_s, state in history if state.result)
+
+
+def between(history, start_s, end_s):
+    return [state for time_s, state in history if start_s <= time_s < end_s]
+
+
+def test_one_result_comes_on_time_and_stays_until_reset():
+    with SpotCheck(8) as check:
+        history = [(time_s, check.push(frame, time_s)) for frame, time_s in frames(11, person())]
+        found_s = next(time_s for time_s, state in history if state.face)
+        assert finished_s(history) == pytest.approx(found_s + 8, abs=0.1)
+        progress = [state.progress for _, state in history]
+        assert progress == sorted(progress)
+        assert all((state.progress == 1) == bool(state.result) == (state.code == "done") for _, state in history)
+        (result,) = {state.result for _, state in history if state.result}
+        assert result.heart_rate_bpm == pytest.approx(72, abs=1)
+
+        check.reset()
+        again = [(time_s, check.push(frame, time_s)) for frame, time_s in frames(10, person(100), start_s=11)]
+        assert (again[0][1].progress, again[0][1].result) == (0, None)
+        assert check.flush().result.heart_rate_bpm == pytest.approx(100, abs=1)
+
+
+def test_a_cover_pauses_it():
+    def covered():
+        for frame, time_s in frames(22, person()):
+            if 7 <= time_s < 8:
+                frame[20:220, 40:216] = 90
+            yield frame, time_s
+
+    history = run(covered(), 12)
+    paused = between(history, 7.2, 8)
+    assert {state.status for state in paused} == {"no_face"}
+    assert len({state.progress for state in paused}) == 1
+    progress = [state.progress for _, state in history]
+    assert progress == sorted(progress)
+    assert finished_s(history) >= 12.8
+    (result,) = {state.result for _, state in history if state.result}
+    assert result.heart_rate_bpm == pytest.approx(72, abs=1.5)
+
+
+def test_a_photograph_gives_no_result():
+    history = run(frames(20, person(None)), 4)
+    assert not any(state.result for _, state in history)
+    assert history[-1][1].status == "no_pulse"
+
+
+def test_a_second_person_pauses_it_and_a_new_one_starts_it_again():
+    first = person(60, 128, lambda time_s: time_s < 8)
+    second = person(96, 352, lambda time_s: time_s >= 4, seed=1)
+    history = run(frames(24, first, second, width=480))
+    crowded = between(history, 6.5, 8)
+    assert {state.code for state in crowded} == {"several_people"}
+    assert len({state.progress for state in crowded}) == 1
+    assert finished_s(history) >= 18
+    assert history[-1][1].result.heart_rate_bpm == pytest.approx(96, abs=1)
+
+
+def test_a_dark_room_asks_for_light():
+    state = run((frame // 40, time_s) for frame, time_s in frames(3, person()))[-1][1]
+    assert (state.status, state.guidance) == ("too_dark", Status.TOO_DARK.guidance)
+
+
+def scripted(status_at, times_s, duration_s=30):
+    """States for a face whose monitor says `status_at(second)` on each whole second."""
+    with SpotCheck(duration_s) as check:
+
+        def push(frame, time_s, **_):
+            check._monitor.faces = [Face(0, 32, 24, 20)]
+            status = status_at(time_s)
+            return [] if time_s % 1 else [Reading(0, time_s, status, 70.0 if status == "ok" else None, 0.99)]
+
+        check._monitor.push = push
+        return [check.push(np.zeros((48, 64, 3), np.uint8), time_s) for time_s in times_s]
+
+
+def test_rare_false_readings_never_add_up_to_a_result():
+    states = scripted(lambda second: Status.OK if second % 40 < 5 else Status.NO_PULSE, np.arange(0, 1200, 0.5))
+    assert not any(state.result for state in states)
+
+
+def test_gaps_and_frames_out_of_order_earn_no_progress():
+    times_s = [0, 0.25, 0.5, 0.25, 0.5, 0.75, 9.25, 9.5]
+    assert scripted(lambda _: Status.WARMING_UP, times_s, 10)[-1].progress == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("duration_s", [0, -1, float("nan"), float("inf"), "30", None])
+def test_a_bad_duration_is_refused(duration_s):
+    with pytest.raises(InputError, match="duration_s"):
+        SpotCheck(duration_s)
