@@ -22,7 +22,7 @@ _COMMANDS = {
     "synth": ("rppg_training.cli.synth", "train", "Write labelled synthetic face videos."),
     "train": ("rppg_training.cli.train", "train", "Train a model."),
     "finetune": ("rppg_training.cli.finetune", "train", "Adapt a model to a camera's footage, without labels."),
-    "evaluate": ("rppg_training.cli.evaluate", "train", "Score a model on labelled videos."),
+    "evaluate": ("rppg_training.cli.evaluate", "", "Score a model on labelled videos."),
 }
 
 
