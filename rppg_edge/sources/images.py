@@ -13,12 +13,11 @@ from rppg_edge.arrays import Pixels
 from rppg_edge.errors import InputError, SourceError
 from rppg_edge.frames import Frame
 from rppg_edge.sources.base import Source
-from rppg_edge.sources.stamps import mend_stray_times
+from rppg_edge.sources.folders import PICTURE_SUFFIXES, natural_key
+from rppg_edge.sources.stamps import mend_stray_times, unix_units_per_s
 
-_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 _UNITS_PER_S = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)(?:_?([mun]?s)(?![a-z]))?")
-_UNIX_TIMES_S = (10**9, 4 * 10**9)  # the years 2001 to 2096
 
 
 class ImageFolder(Source):
@@ -26,10 +25,10 @@ class ImageFolder(Source):
 
     def __init__(self, folder: Path, frame_rate_hz: float | None = None) -> None:
         super().__init__(str(folder))
-        paths = [path for path in folder.iterdir() if path.suffix.lower() in _SUFFIXES and path.name[0] != "."]
+        paths = [path for path in folder.iterdir() if path.suffix.lower() in PICTURE_SUFFIXES and path.name[0] != "."]
         if not paths:
             raise SourceError(f"cannot read {folder}: the folder holds no pictures; give a folder of frames or a video")
-        paths.sort(key=_natural_order)
+        paths.sort(key=natural_key)
         times_s = _counted_times_s(paths, frame_rate_hz) if frame_rate_hz else _named_times_s(paths)
         if times_s is None:
             raise SourceError(
@@ -62,10 +61,6 @@ class ImageFolder(Source):
             self.warn(f"skipped {len(unreadable)} damaged picture(s), the first being {unreadable[0]}")
 
 
-def _natural_order(path: Path) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name))]
-
-
 def _counted_times_s(paths: list[Path], frame_rate_hz: float) -> list[float]:
     """Frames that are missing from a numbered run leave a gap, so that they do not speed the pulse up."""
     numbers = [int(runs[-1]) for path in paths if (runs := re.findall(r"\d+", path.stem))]
@@ -89,7 +84,6 @@ def _timestamp_s(stem: str) -> Decimal | None:
     for digits, unit in reversed(_NUMBER.findall(stem)):
         if unit:
             return Decimal(digits) / _UNITS_PER_S[unit]
-        for per_s in _UNITS_PER_S.values():
-            if _UNIX_TIMES_S[0] <= Decimal(digits) / per_s < _UNIX_TIMES_S[1]:
-                return Decimal(digits) / per_s
+        if per_s := unix_units_per_s(float(digits)):
+            return Decimal(digits) / per_s
     return None

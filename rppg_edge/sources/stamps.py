@@ -1,4 +1,4 @@
-"""Mending stray timestamps, which would otherwise read as a long gap and then a clock that was set back."""
+"""Timestamps as files hold them: in any unit, and now and then far from where they belong."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,6 +10,14 @@ _FrameT = TypeVar("_FrameT")
 _JUMP_S = 0.25  # longer than the interval at any frame rate that can show a pulse
 _LONGEST_RUN = 8  # of stray frames; this many are held back after each jump
 _ALONE_S = 10.0  # a first or last frame has one neighbour, and may truly be held for some seconds
+_UNIX_TIMES_S = (10**9, 4 * 10**9)  # the years 2001 to 2096
+
+
+def unix_units_per_s(stamp: float) -> int | None:
+    """Whether a number is a Unix time in seconds, ms, us or ns."""
+    return next(
+        (per_s for per_s in (1, 10**3, 10**6, 10**9) if _UNIX_TIMES_S[0] <= stamp / per_s < _UNIX_TIMES_S[1]), None
+    )
 
 
 def mend_stray_times(

@@ -14,6 +14,7 @@ from rppg_edge.arrays import Pixels
 from rppg_edge.errors import InputError
 from rppg_edge.files import OutputKind, atomic_path
 
+START_TAG = "RPPG_EDGE_START"  # the first frame's wall-clock time, in ISO 8601 with its UTC offset
 _TICK_S = Fraction(1, 60_000)  # exact for the usual rates, and within the 16 bits of MPEG-4
 _PIXEL_FORMATS = {"ffv1": "bgr0", "libx264rgb": "bgr24", "mjpeg": "yuvj420p", "png": "rgb24", "rawvideo": "bgr24"}
 _FAST_OPTIONS = {
@@ -27,13 +28,14 @@ _SMPTE170M = 6  # AVColorSpace of the BT.601 matrix, which the conversion uses
 
 def video_kind(name: str) -> OutputKind:
     """The videos that a `VideoWriter` wrote with `kind=name`."""
+    return OutputKind(name, lambda path: read_tags(path).get("COMMENT") == _mark(name))
 
-    def recognise(path: Path) -> bool:
-        with suppress(av.FFmpegError), av.open(f"file:{path.absolute()}", metadata_errors="replace") as container:
-            return _mark(name) in container.metadata.values()
-        return False
 
-    return OutputKind(name, recognise)
+def read_tags(path: Path) -> dict[str, str]:
+    """A file's tags by their names in capitals; none if it is no video."""
+    with suppress(av.FFmpegError), av.open(f"file:{path.absolute()}", metadata_errors="replace") as container:
+        return {name.upper(): value for name, value in container.metadata.items()}
+    return {}
 
 
 def _mark(kind: str) -> str:

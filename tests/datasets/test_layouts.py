@@ -102,6 +102,26 @@ def test_names_alone_do_not_make_a_dataset(tmp_path):
     assert found == [("plain", "3/1/data"), ("plain", "b"), ("plain", "subject1/vid")]
 
 
+@pytest.mark.parametrize("archive", ["p1-5", "p6-10/p6-10"])
+def test_vipl_hr_finds_its_folds_however_it_was_unpacked(root, tmp_path, archive, caplog):
+    shutil.copytree(root / "vipl-hr/data", tmp_path / "data" / archive, copy_function=os.symlink)
+    assert {each.split for each in find_recordings(tmp_path)} == {"train"}
+    assert "no fold/" in caplog.text
+    shutil.copytree(root / "vipl-hr/fold", tmp_path / "fold")
+    assert listed(find_recordings(tmp_path / "data")) == EXPECTED["vipl-hr"]
+
+
+@pytest.mark.parametrize("name", ["vid-001.avi", "vid.mp4", "Subject 38.MKV"])
+def test_a_ubfc_folder_s_only_video_may_have_any_name(root, tmp_path, name):
+    folder = shutil.copytree(root / "ubfc-rppg/DATASET_2/subject38", tmp_path / "subject38", copy_function=os.symlink)
+    (folder / "vid.avi").rename(folder / name)
+    (recording,) = find_recordings(tmp_path)
+    assert (recording.dataset, recording.path.name, bool(recording.read_labels().ppg)) == ("ubfc-rppg", name, True)
+    (folder / "other.mp4").touch()
+    with pytest.raises(InputError, match="keep one"):
+        find_recordings(tmp_path)[0].read_labels()
+
+
 def test_an_empty_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="found no recordings"):
         find_recordings(tmp_path)

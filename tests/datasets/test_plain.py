@@ -121,8 +121,11 @@ def test_boxes_reach_their_frames(video):
         ({"time_s": TIME_S, "ppg": [3] * 60}, "flat"),
         ({"time_s": 1000 * TIME_S, "ppg": TIME_S}, "unit of its times"),
         ({"time_s": 1000 * TIME_S, "heart_rate_bpm": [70] * 60}, "unit of its times"),
-        ({"time_s": 1.7e9 + samples.times(50, 2), "ppg": range(100)}, "seconds from the first frame"),
+        ({"time_s": 1.7e9 + samples.times(50, 9), "ppg": range(450)}, "seconds from the first frame"),
         ({"time_s": TIME_S[::-1], "ppg": TIME_S}, "time runs backward"),
+        ({"time_s": 1000 * TIME_S[:58], "heart_rate_bpm": [70] * 58}, "spans 1900 s and its video 2.0 s"),
+        ({"time": [0, 1000, 2000], "PR": [70] * 3}, "unit of its times"),
+        ({"time_s": TIME_S, "Pulse": 100 + 60 * samples.wave(TIME_S)}, "swings like a waveform"),
         ({"heart_rate_bpm": [1.2] * 60}, "give beats per minute"),
         ({"x": [1], "y": [1], "width": [1]}, "lacks height"),
     ],
@@ -138,7 +141,24 @@ def test_the_sidecar_gives_subject_pulse_and_groups(video):
     assert (recording.subject, recording.has_pulse, recording.groups) == ("7", False, {"tone": "5"})
 
 
-@pytest.mark.parametrize("text", ["{", "[]", '{"has_pulse": "false"}', '{"format_version": 2}'])
+@pytest.mark.parametrize("text", ['{"Subject": 7, "Has_Pulse": false}', '{"SUBJECT ": "7", "hasPulse": false}'])
+def test_the_sidecar_s_keys_count_however_they_are_spelled(video, text):
+    video.with_suffix(".json").write_text(text)
+    (recording,) = find_recordings(video)
+    assert (recording.subject, recording.has_pulse, recording.groups) == ("7", False, {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{",
+        "[]",
+        '{"subject": 1, "Subject": 2}',
+        '{"start_time": "noon"}',
+        '{"has_pulse": "false"}',
+        '{"format_version": 2}',
+    ],
+)
 def test_a_bad_sidecar_is_refused(video, text):
     video.with_suffix(".json").write_text(text)
     with pytest.raises(InputError, match=r"a\.json"):

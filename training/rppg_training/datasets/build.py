@@ -91,7 +91,8 @@ def _crops_path(root: Path, recording: Recording, spec: StreamSpec, detector: st
     except PackageNotFoundError:  # run from a source tree
         release = ""
     title = re.sub(r"[^A-Za-z0-9]+", "-", f"{recording.path.parent.name}-{recording.path.stem}")[-48:].strip("-")
-    return root / f"{title}-{_digest(job)}" / f"{_digest((FORMAT_VERSION, release, recording.dataset, stamps))}.crops"
+    inputs = FORMAT_VERSION, release, recording.dataset, stamps, recording.label_settings
+    return root / f"{title}-{_digest(job)}" / f"{_digest(inputs)}.crops"
 
 
 def _stamp(path: Path) -> tuple[str, int, int, int]:

@@ -1,7 +1,8 @@
 """A recording's frames, through the runtime's own sources. Only calling these needs PyAV."""
 
-import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,11 @@ def video_times_s(path: Path) -> Floats:
         return np.array([tick - ticks[0] for tick in ticks], np.float64) * float(stream.time_base)
 
 
-def natural_key(name: object) -> list[str | int]:
-    """Sorts subject2 before subject10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(name)))]
+def video_start(path: Path) -> datetime | None:
+    """When the first frame was taken, if `rppg-edge record` made the video."""
+    from rppg_edge.sources.writer import START_TAG, read_tags
+
+    with suppress(KeyError, ValueError):
+        start = datetime.fromisoformat(read_tags(path)[START_TAG])
+        return start if start.tzinfo else None
+    return None

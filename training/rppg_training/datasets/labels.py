@@ -12,6 +12,8 @@ _PPG_GAP_S = 0.25  # a longer hole can hide a beat
 _HEART_RATE_GAP_S = 3.0
 _HEART_RATE_RANGE_BPM = (25, 250)  # sensors write 0, 1 or 255 while they have no lock
 _MIN_PPG_RATE_HZ = 7.5
+_MOST_RATES_HZ = 4  # one for each beat at 240 bpm
+_SWING_BPM = 15  # within a second; twice a strong sinus arrhythmia
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,14 @@ class Signal:
         outside = np.isinf(before_s) | np.isinf(after_s)
         known = (before_s + after_s <= self.max_gap_s) | (np.minimum(before_s, after_s) <= np.where(outside, edge_s, 0))
         return np.where(known, np.interp(time_s, self.time_s, self.values), np.nan)
+
+    @property
+    def swings_like_a_waveform(self) -> bool:
+        """Whether, in most seconds, it takes more values than beats could give and spans more than a rate would."""
+        seconds = np.split(self.values, np.flatnonzero(np.diff(np.floor(self.time_s))) + 1)
+        return 2 * sum(len(set(each)) > _MOST_RATES_HZ and float(np.ptp(each)) > _SWING_BPM for each in seconds) > len(
+            seconds
+        )
 
 
 @dataclass(frozen=True, eq=False)

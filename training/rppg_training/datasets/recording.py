@@ -37,6 +37,7 @@ class Recording:
     has_pulse: bool = True
     use_boxes: bool = True  # those in the labels, instead of detection
     groups: Mapping[str, str] = field(default_factory=dict)
+    label_settings: object = None  # whatever else the labels depend on, for the cache
 
     def read_labels(self, required: bool = False) -> Labels:
         """If `required`, a recording with a pulse must have its waveform or its rate."""
@@ -80,6 +81,11 @@ class Recording:
                 f"its labels span {first_s:.1f} to {last_s:.1f} s and its video 0 to {time_s:.1f} s; "
                 "count label times in seconds from the first frame"
             )
+
+
+def refuse(cause: str) -> Labels:
+    """The label reader of a recording that is known to be unusable."""
+    raise InputError(cause)
 
 
 def _box_at(labels: Labels, time_s: float) -> Floats | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rppg_training.datasets.footage import natural_key
+from rppg_edge.sources.folders import natural_key
 from rppg_training.evaluation.published import PUBLISHED
 from rppg_training.evaluation.scores import Scores, VideoResult, mean, score
 

@@ -1,127 +1,216 @@
-"""Any videos, each with an optional NAME.csv of labels and NAME.json of facts."""
+"""Any videos, each with an optional NAME.csv of labels and NAME.json of facts, or with rows in a labels.csv."""
 
 import json
+import logging
+import math
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from rppg_edge.arrays import Floats
 from rppg_edge.errors import InputError
-from rppg_training.datasets.footage import video_times_s
-from rppg_training.datasets.labels import Labels, heart_rate_signal, ppg_signal
+from rppg_edge.sources.folders import is_video
+from rppg_training.datasets.labels import Labels
 from rppg_training.datasets.layouts.tree import Tree
-from rppg_training.datasets.recording import Recording
-from rppg_training.datasets.tables import read_columns
+from rppg_training.datasets.recording import Recording, refuse
+from rppg_training.datasets.sensor_log import (
+    SENSOR_COLUMNS,
+    VIDEO_COLUMNS,
+    LabelOptions,
+    has_values,
+    place_on_video,
+    read_log,
+)
+from rppg_training.datasets.tables import Table, heading_key, is_missing
 
 FORMAT_VERSION = 1
-VIDEO_SUFFIXES = {
-    *(".3gp", ".asf", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"),
-    *(".mxf", ".nut", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
+_FOLDER_TABLE = "labels.csv"
+_RESERVED = {
+    heading_key(name): name for name in ("format_version", "has_pulse", "subject", "start_time", "label_offset_s")
 }
-_BOX = ("x", "y", "width", "height")
-_HEADINGS = {
-    **dict.fromkeys(("time_s", "time_sec", "time_seconds"), "time_s"),
-    **dict.fromkeys(("ppg", "bvp", "pleth"), "ppg"),
-    **dict.fromkeys(("heart_rate_bpm", "heart_rate", "hr_bpm", "hr"), "heart_rate_bpm"),
-    **{name: name for name in ("time_ms", *_BOX)},
-}
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+log = logging.getLogger("rppg_edge")
 
 
-def find(tree: Tree) -> list[Recording]:
-    recordings = []
-    for folder, names in tree.folders.items():
-        by_name = {(path.stem, path.suffix.lower()): path for path in map(folder.joinpath, names)}
-        for (stem, suffix), video in by_name.items():
-            if suffix in VIDEO_SUFFIXES:
-                recordings.append(
-                    _describe(tree.root, video, by_name.get((stem, ".csv")), by_name.get((stem, ".json")))
-                )
-    return recordings
+@dataclass(frozen=True)
+class _Listing:
+    """What a folder's table says about one video."""
+
+    path: Path
+    rows: Table | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    shared: bool = False
+    fault: str | None = None
 
 
-def _describe(root: Path, video: Path, table: Path | None, sidecar: Path | None) -> Recording:
+def find(tree: Tree, options: LabelOptions) -> list[Recording]:
+    files = {
+        (folder / name).with_suffix(Path(name).suffix.lower()): folder / name
+        for folder, names in tree.folders.items()
+        for name in names
+    }
+    videos = [path for path in files.values() if is_video(path.name)]
+    own_tables = {video.with_suffix(".csv") for video in videos}
+    listings: dict[Path, _Listing] = {}
+    for key, path in files.items():  # from the top down, so the nearest table wins
+        if key.name.lower() == _FOLDER_TABLE and key not in own_tables:
+            listings |= _read_listings(path, [video for video in videos if video.is_relative_to(path.parent)], options)
+    return [
+        _describe(
+            tree.root,
+            video,
+            files.get(video.with_suffix(".csv")),
+            files.get(video.with_suffix(".json")),
+            listings.get(video),
+            options,
+        )
+        for video in videos
+    ]
+
+
+def _describe(
+    root: Path, video: Path, table: Path | None, sidecar: Path | None, listing: _Listing | None, options: LabelOptions
+) -> Recording:
     name = video.relative_to(root).with_suffix("").as_posix()
+    label_files = tuple(path for path in (table, sidecar, listing.path if listing else None) if path)
+    recording = Recording("plain", name, name, video, label_files, label_settings=options)
     try:
-        facts = _read_facts(sidecar)
-    except InputError:
-        facts = {}  # reading the labels reports it, at a point where the recording can be skipped
-    reserved = ("format_version", "has_pulse", "subject")
-    return Recording(
-        "plain",
-        name,
-        str(facts.get("subject") if facts.get("subject") is not None else name),
-        video,
-        tuple(path for path in (table, sidecar) if path),
-        partial(_read_labels, video, table, sidecar),
-        has_pulse=facts.get("has_pulse", True),
+        if listing and listing.fault and not table:
+            raise InputError(listing.fault)
+        facts = (listing.facts if listing else {}) | _read_sidecar(sidecar)
+    except InputError as error:  # reading the labels reports it, at a point where the recording can be skipped
+        return replace(recording, label_reader=partial(refuse, str(error)))
+    has_pulse = facts.get("has_pulse", True)
+    options = replace(options, start=facts.get("start_time"))
+    if "label_offset_s" in facts:
+        options = replace(options, offset_s=facts["label_offset_s"] + (options.offset_s or 0))
+    return replace(
+        recording,
+        subject=str(facts.get("subject", name)),
+        label_reader=partial(_read_labels, video, table, listing, options, has_pulse),
+        has_pulse=has_pulse,
         groups={
             key: value if isinstance(value, str) else json.dumps(value)
             for key, value in facts.items()
-            if key not in reserved and isinstance(value, str | int | float)
+            if key not in _RESERVED.values() and isinstance(value, str | int | float)
         },
     )
 
 
-def _read_facts(sidecar: Path | None) -> dict[str, Any]:
+def _read_labels(
+    video: Path, table: Path | None, listing: _Listing | None, options: LabelOptions, has_pulse: bool
+) -> Labels:
+    if table:
+        return place_on_video(read_log(table, options), video, options, has_pulse)
+    if listing and listing.rows and has_values(listing.rows) and (has_pulse or not listing.shared):
+        return place_on_video(listing.rows, video, options, has_pulse, listing.shared)
+    return Labels()
+
+
+def _read_listings(path: Path, videos: list[Path], options: LabelOptions) -> dict[Path, _Listing]:
+    try:
+        table = read_log(path, options, for_folder=True)
+    except InputError as error:
+        return dict.fromkeys(videos, _Listing(path, fault=str(error)))
+    named: dict[str, list[Path]] = defaultdict(list)
+    for video in videos:
+        relative = video.relative_to(path.parent)
+        for spelling in {relative, relative.with_suffix(""), Path(video.name), Path(video.stem), video}:
+            named[_spelling(str(spelling))].append(video)
+    column = next((name for name in VIDEO_COLUMNS if name in table.columns), None)
+    if column is None and any(_spelling(cell) in named for cell in table.columns.get("name", ())):
+        column = "name"
+    if column is None:
+        return dict.fromkeys(videos, _Listing(path, table, shared=len(videos) > 1))
+
+    facts = {
+        name: _one_spelling(cells) for name, cells in table.columns.items() if name not in {column, *SENSOR_COLUMNS}
+    }
+    table = replace(table, columns={**table.columns, **facts})
+    places: dict[Path, list[int]] = defaultdict(list)
+    unmatched = []
+    for place, cell in enumerate(table.columns[column]):
+        found = named.get(_spelling(cell), [])
+        found = [video for video in found if video.parent == path.parent] or found
+        if len(found) == 1:
+            places[found[0]].append(place)
+        else:
+            unmatched.append(place)
+    if unmatched:
+        log.warning(
+            "%s, which is not the name of one video; left out %d such row(s)",
+            table.cell(column, unmatched[0]),
+            len(unmatched),
+        )
+    return {video: _listing(path, table.rows(rows), column) for video, rows in places.items()}
+
+
+def _one_spelling(cells: Sequence[str]) -> list[str]:
+    """`S1` and `s1` are one person, and must not fall on both sides of a split."""
+    first: dict[str, str] = {}
+    return [first.setdefault(_spelling(cell).rstrip("."), cell) for cell in cells]
+
+
+def _spelling(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().replace("\\", "/").removeprefix("./")
+
+
+def _listing(path: Path, rows: Table, video_column: str) -> _Listing:
+    pairs: list[tuple[str, Any]] = []
+    try:
+        for name, cells in rows.columns.items():
+            values = {cell for cell in cells if not is_missing(cell)}
+            if name in SENSOR_COLUMNS or name == video_column or len(values) != 1:
+                continue
+            text, reserved = values.pop(), _RESERVED.get(heading_key(name))
+            if reserved in ("label_offset_s", "format_version"):
+                pairs.append((name, rows.numbers([name])[name][cells.index(text)].item()))
+            else:
+                pairs.append((name, _TRUTH.get(text.lower(), text) if reserved == "has_pulse" else text))
+        return _Listing(path, rows, _facts(pairs, f"{path.name} line {rows.lines[0]}"))
+    except InputError as error:
+        return _Listing(path, fault=str(error))
+
+
+def _read_sidecar(sidecar: Path | None) -> dict[str, Any]:
     if sidecar is None:
         return {}
     try:
-        facts = json.loads(sidecar.read_bytes())
+        stored = json.loads(sidecar.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"{sidecar.name} is not readable JSON ({error}); correct it") from error
-    if not isinstance(facts, dict) or not isinstance(facts.get("has_pulse", True), bool):
-        raise InputError(f"{sidecar.name} must be an object whose has_pulse, if any, is true or false; correct it")
+    if not isinstance(stored, dict):
+        raise InputError(f'{sidecar.name} must be an object, such as {{"subject": "s07"}}; correct it')
+    return _facts(stored.items(), sidecar.name)
+
+
+def _facts(pairs: Iterable[tuple[str, Any]], where: str) -> dict[str, Any]:
+    """Reserved keys count whatever their case and punctuation, as headings do."""
+    facts: dict[str, Any] = {}
+    for key, value in pairs:
+        name = _RESERVED.get(heading_key(key), key)
+        if name in facts:
+            raise InputError(f"{where} gives {name} twice; keep one")
+        facts[name] = value
+    if not isinstance(facts.get("has_pulse", True), bool):
+        raise InputError(f"{where}: has_pulse is {facts['has_pulse']!r}; write true or false")
+    facts = {name: value for name, value in facts.items() if value is not None}
     if facts.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(f"{sidecar.name} has format_version {facts['format_version']!r}, not 1; upgrade rppg-edge")
+        raise InputError(f"{where} has format_version {facts['format_version']!r}, not 1; upgrade rppg-edge")
+    offset_s = facts.get("label_offset_s", 0)
+    if not (isinstance(offset_s, int | float) and math.isfinite(offset_s)):
+        raise InputError(f"{where}: label_offset_s is {offset_s!r}; write a number of seconds")
+    if "start_time" in facts:
+        try:
+            start = datetime.fromisoformat(str(facts["start_time"]).replace("Z", "+00:00"))
+        except ValueError:
+            raise InputError(
+                f"{where}: start_time is {facts['start_time']!r}; write it like 2025-03-31 14:05:09"
+            ) from None
+        facts["start_time"] = start if start.tzinfo else start.astimezone()
     return facts
-
-
-def _read_labels(video: Path, table: Path | None, sidecar: Path | None) -> Labels:
-    has_pulse = _read_facts(sidecar).get("has_pulse", True)
-    if table is None:
-        return Labels()
-    columns = read_columns(table, _HEADINGS, complete=("time_s", "time_ms"))
-    columns = {name: values for name, values in columns.items() if name in _BOX or np.isfinite(values).any()}
-    boxes = _boxes(columns, table)
-    if has_pulse and boxes is None and not {"ppg", "heart_rate_bpm"} & columns.keys():
-        raise InputError(f"{table.name} has no values under ppg, heart_rate_bpm or x, y, width, height; name them so")
-
-    stamps_s = video_times_s(video)
-    rows = max(map(len, columns.values()), default=0)
-    time_s = columns["time_ms"] / 1000 if "time_ms" in columns else columns.get("time_s")
-    frame_times_s = None
-    if time_s is not None:
-        if (backward := np.flatnonzero(np.diff(time_s) < 0)).size:
-            earlier_s, later_s = time_s[backward[0] : backward[0] + 2]
-            raise InputError(f"time runs backward in {table.name}, from {earlier_s:g} to {later_s:g} s; sort its rows")
-        # A log of each frame's capture time beats the file's timestamps, unless it only rounds them.
-        if rows == len(stamps_s):
-            time_s = time_s - time_s[0]
-            drift_s = np.abs(time_s - stamps_s).max()
-            rounded = drift_s <= 0.0051 or (drift_s <= 0.051 and (np.diff(time_s) == 0).any())
-            time_s, frame_times_s = (stamps_s, None) if rounded else (time_s, time_s)
-    elif rows == 1 and columns.keys() == {"heart_rate_bpm"}:
-        time_s, columns = stamps_s, {"heart_rate_bpm": np.repeat(columns["heart_rate_bpm"], len(stamps_s))}
-    elif abs(rows - len(stamps_s)) <= 1:
-        time_s = np.interp(np.arange(rows), np.arange(len(stamps_s)), stamps_s)
-    else:
-        raise InputError(f"{table.name} has {rows} rows for {len(stamps_s)} frames; add a time_s column in seconds")
-
-    ppg = ppg_signal(time_s, columns["ppg"]) if has_pulse and "ppg" in columns else None
-    rate = heart_rate_signal(time_s, columns["heart_rate_bpm"]) if has_pulse and "heart_rate_bpm" in columns else None
-    if has_pulse and "heart_rate_bpm" in columns and not (ppg or rate):
-        raise InputError(f"no heart_rate_bpm in {table.name} is between 25 and 250; give beats per minute")
-    return Labels(ppg, rate, frame_times_s, boxes, time_s)
-
-
-def _boxes(columns: dict[str, Floats], table: Path) -> Floats | None:
-    missing = [name for name in _BOX if name not in columns]
-    if len(missing) == 1:
-        raise InputError(f"the face box in {table.name} lacks {missing[0]}; add that column")
-    if missing:
-        return None
-    boxes = np.stack([columns[name] for name in _BOX], axis=1)
-    boxes[(boxes[:, 2:] <= 0).any(axis=1)] = np.nan  # detectors log a miss as zeros
-    return boxes if np.isfinite(boxes).any() else None

@@ -1,24 +1,18 @@
 """One walk of a folder, which every layout then searches."""
 
-import os
 import re
+from itertools import islice
 from pathlib import Path
+
+from rppg_edge.sources.folders import walk
 
 
 class Tree:
-    """The files below `root`, or beside it if it is a file. Hidden ones, such as macOS's `._x.avi`, are left out."""
+    """The files below `root`, or beside it if it is a file."""
 
     def __init__(self, root: Path) -> None:
         self.root = root if root.is_dir() else root.parent
-        self.folders: dict[Path, list[str]] = {}
-        visited = set()
-        for top, folders, names in os.walk(self.root, onerror=_fail, followlinks=True):
-            real = Path(top).resolve()
-            below = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-            folders[:] = below if root.is_dir() and real not in visited else []
-            if real not in visited:
-                self.folders[Path(top)] = sorted(name for name in names if not name.startswith("."))
-            visited.add(real)
+        self.folders = dict(islice(walk(self.root), None if root.is_dir() else 1))
 
     def matching(self, folder_pattern: str, name_pattern: str) -> dict[Path, re.Match[str]]:
         """The folders whose path ends like `folder_pattern` and that hold a file named like `name_pattern`."""
@@ -39,7 +33,3 @@ class Tree:
         for folder in claimed:
             del self.folders[folder]
         return claimed
-
-
-def _fail(error: OSError) -> None:
-    raise error

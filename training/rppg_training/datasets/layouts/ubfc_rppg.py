@@ -1,32 +1,46 @@
 """UBFC-rPPG (Bobbia et al.). DATASET_2 is the benchmark; DATASET_1 has its own label format."""
 
+import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from rppg_edge.errors import InputError
+from rppg_edge.sources.folders import VIDEO_SUFFIXES, is_video
 from rppg_training.datasets.labels import Labels, heart_rate_signal, ppg_signal
 from rppg_training.datasets.layouts.tree import Tree
-from rppg_training.datasets.recording import Recording
+from rppg_training.datasets.recording import Recording, refuse
 
+_VIDEO = "vid.avi"
 _TEST_SUBJECTS = range(38, 50)  # Contrast-Phys's split
 _FAULTY_RATE_SUBJECTS = {11, 18, 20, 24}
 
 
 def find(tree: Tree) -> list[Recording]:
-    recordings = []
-    for folder, match in tree.claim(r"subject(\d+)", r"ground_truth\.txt", r"vid\.avi").items():
+    recordings, names = [], dict(tree.folders)
+    any_video = ".*(?:" + "|".join(map(re.escape, VIDEO_SUFFIXES)) + ")"
+    for folder, match in tree.claim(r"subject(\d+)", r"ground_truth\.txt", f"vid{any_video}").items():
         subject, truth = int(match[1]), folder / "ground_truth.txt"
         reader = partial(_read_ground_truth, truth, subject not in _FAULTY_RATE_SUBJECTS)
         split = "test" if subject in _TEST_SUBJECTS else "train"
-        video = folder / "vid.avi"
-        recordings.append(Recording("ubfc-rppg", folder.name, str(subject), video, (truth,), reader, split=split))
+        recordings.append(Recording("ubfc-rppg", folder.name, str(subject), folder, (truth,), reader, split=split))
     for folder in tree.claim(r"[^/]+", r"gtdump\.xmp", r"vid\.avi"):
         dump = folder / "gtdump.xmp"
-        reader = partial(_read_dump, dump)
-        recordings.append(Recording("ubfc-rppg-1", folder.name, folder.name, folder / "vid.avi", (dump,), reader))
-    return recordings
+        recordings.append(
+            Recording("ubfc-rppg-1", folder.name, folder.name, folder, (dump,), partial(_read_dump, dump))
+        )
+    return [_with_video(recording, names[recording.path]) for recording in recordings]
+
+
+def _with_video(recording: Recording, names: list[str]) -> Recording:
+    """Downloads rename the video (`vid-001.avi`), and mirrors compress it (`vid.mp4`)."""
+    videos = [_VIDEO] if _VIDEO in names else list(filter(is_video, names)) or [_VIDEO]
+    recording = replace(recording, path=recording.path / videos[0])
+    if len(videos) > 1:
+        return replace(recording, label_reader=partial(refuse, f"its folder holds {' and '.join(videos)}; keep one"))
+    return recording
 
 
 def _read_ground_truth(path: Path, trust_rate: bool) -> Labels:

@@ -1,5 +1,6 @@
 """VIPL-HR (Niu et al.): the header's frame rate is wrong, and the waveform has no times."""
 
+import logging
 from functools import cache, partial
 from pathlib import Path
 
@@ -17,16 +18,20 @@ _TEST_SCENARIO = "2"  # large head motion, on which TDA-Phys reports
 _TEST_FOLD = "fold5"
 _TEST_SUBJECTS = range(87, 108)  # without the fold files: the last fifth of 107
 _SENSOR_RATES_HZ = (60, 50)
+_FOLD_LEVELS = 4  # its archives unpack as data/p1-5/p1-5/p1 at the deepest, beside fold/
+
+log = logging.getLogger("rppg_edge")
 
 
 def find(tree: Tree) -> list[Recording]:
     test_subjects = cache(_test_subjects)
-    recordings = []
+    recordings, without_folds = [], False
     for folder, match in tree.claim(r"p(\d+)/v(\d)(?:-\d+)?/source(\d)", r"wave\.csv", r"video\.avi").items():
         subject, scenario, source = match.groups()
         if source == _INFRARED_SOURCE:
             continue
-        held_out = int(subject) in test_subjects(folder.parents[2])
+        fold = test_subjects(folder.parents[2])
+        held_out, without_folds = int(subject) in (fold or _TEST_SUBJECTS), without_folds or not fold
         recordings.append(
             Recording(
                 "vipl-hr",
@@ -39,20 +44,24 @@ def find(tree: Tree) -> list[Recording]:
                 groups={"scenario": f"v{scenario}", "camera": f"source{source}"},
             )
         )
+    if without_folds:
+        log.warning("Found no fold/ folder beside VIPL-HR's data, so subjects 87-107 are its test split, not fold 5")
     return recordings
 
 
 def _test_subjects(data: Path) -> set[int]:
-    from scipy.io import loadmat
+    """Those of the nearest fold files; none without them."""
+    above = [data, *data.parents][:_FOLD_LEVELS]
+    for path in (path for folder in above for path in sorted(folder.glob("[Ff]old*/**/[!.]*.mat"))):
+        from scipy.io import loadmat
 
-    for path in sorted([*data.parent.glob("fold/[!.]*.mat"), *data.glob("fold/[!.]*.mat")]):
         try:
             folds = loadmat(path, variable_names=[_TEST_FOLD])
         except Exception as error:  # SciPy has no one error for a damaged file
             raise InputError(f"cannot read the folds in {path} ({error}); copy it again") from error
         if _TEST_FOLD in folds:
             return {int(subject) for subject in folds[_TEST_FOLD].ravel()}
-    return set(_TEST_SUBJECTS)
+    return set()
 
 
 def _read_labels(folder: Path, timed: bool) -> Labels:
