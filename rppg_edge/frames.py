@@ -32,6 +32,7 @@ _SHAPES = {
     "gray": "(height, width)",
 }
 PIXEL_FORMATS = tuple(_SHAPES)  # of 8 bits
+_KNOWN_FORMATS = (*PIXEL_FORMATS, *DEEP_GRAY_BITS)
 _SEPARATE_SHAPES = {
     "nv12": "(height, width) and (height / 2, width / 2, 2)",
     "nv21": "(height, width) and (height / 2, width / 2, 2)",
@@ -81,9 +82,7 @@ class Frame:
     def __init__(
         self, data: FrameData, pixel_format: str = "bgr", matrix: str = "bt601", full_range: bool = False
     ) -> None:
-        if pixel_format not in PIXEL_FORMATS and pixel_format not in DEEP_GRAY_BITS:
-            known = ", ".join([*PIXEL_FORMATS, *DEEP_GRAY_BITS])
-            raise InputError(f"unknown pixel format {pixel_format!r}; use one of {known}")
+        _require_format(pixel_format)
         if isinstance(data, tuple) and pixel_format in _SEPARATE_SHAPES:
             planes = _separate(data, pixel_format)
         else:
@@ -108,10 +107,7 @@ class Frame:
             raise InputError(f"unknown colour matrix {matrix!r}; use bt601 or bt709")
         self.height: int = planes[0].pixels.shape[0]
         self.width: int = planes[0].pixels.shape[1]
-        if not (0 < self.width <= MAX_SIDE_PX and 0 < self.height <= MAX_SIDE_PX):
-            raise InputError(
-                f"the frame is {self.width}x{self.height} pixels; each side must be 1 to {MAX_SIDE_PX}, so resize it"
-            )
+        _require_size(self.width, self.height)
         self.planes = planes
         self._matrix, self._full_range = matrix, full_range
 
@@ -136,6 +132,28 @@ class Frame:
             return full[0].copy()
         merged = full[0] if len(full) == 1 else cv2.merge(full)
         return np.asarray(cv2.transform(merged, _rgb_matrix(channels, self._matrix, self._full_range)[::-1]))
+
+
+def plane_shapes(pixel_format: str, width: int, height: int) -> list[tuple[int, ...]]:
+    """The shape of each plane of a frame, for callers that have only memory."""
+    _require_format(pixel_format)
+    _require_size(width, height)
+    if pixel_format in _SEPARATE_SHAPES:
+        chroma = (height + 1) // 2, (width + 1) // 2
+        return [(height, width), *([(*chroma, 2)] if pixel_format in _CHROMA_ORDER else [chroma, chroma])]
+    if pixel_format.startswith("gray"):
+        return [(height, width)]
+    return [(height, width, len(pixel_format) if pixel_format in _TO_GRAY else 2)]
+
+
+def _require_format(pixel_format: str) -> None:
+    if pixel_format not in _KNOWN_FORMATS:
+        raise InputError(f"unknown pixel format {pixel_format!r}; use one of {', '.join(_KNOWN_FORMATS)}")
+
+
+def _require_size(width: int, height: int) -> None:
+    if not (0 < width <= MAX_SIDE_PX and 0 < height <= MAX_SIDE_PX):
+        raise InputError(f"the frame is {width}x{height} pixels; each side must be 1 to {MAX_SIDE_PX}, so resize it")
 
 
 def _checked(data: object, dtype: type = np.uint8) -> Samples:

@@ -15,6 +15,7 @@ _COMMANDS = {
     "demo": ("rppg_edge.cli.demo", "", "Make a clip with a known pulse and measure it."),
     "measure": ("rppg_edge.cli.measure", "", "Read heart rate from a file, folder, camera or stream."),
     "view": ("rppg_edge.cli.view", "", "Serve a live page with video, waveform and vitals."),
+    "serve": ("rppg_edge.cli.serve", "mqtt", "Run many cameras as a service, over HTTP and MQTT."),
     "bench": ("rppg_edge.cli.bench", "", "Time each stage on this machine."),
     "doctor": ("rppg_edge.cli.doctor", "", "Check what is installed and what works."),
     "export": ("rppg_edge.cli.export", "export", "Turn a checkpoint into ONNX or a TensorRT engine."),

@@ -1,0 +1,38 @@
+"""`rppg-edge serve`."""
+
+import logging
+import signal
+from pathlib import Path
+from threading import Thread
+
+import click
+
+from rppg_edge.cli.options import MeasuringCommand, Refusal
+
+
+@click.command(cls=MeasuringCommand)
+@click.argument("path", metavar="CAMERAS.toml", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def command(path: Path) -> None:
+    """Measure every camera in CAMERAS.toml until Ctrl-C or SIGTERM, with readings over HTTP and MQTT.
+
+    \b
+    [mqtt]                # optional
+    url = "mqtt://broker.local"
+    [cameras.door]
+    source = "rtsp://admin:${DOOR_PASSWORD}@camera.local/stream"
+
+    It serves /readings, /health and /metrics on 127.0.0.1:8643. A mistake in the file gives exit status 2.
+    """
+    from rppg_edge.service.config import ConfigError, read_config
+    from rppg_edge.service.server import Service
+
+    try:
+        service = Service(read_config(path))
+    except ConfigError as error:
+        raise Refusal(f"{path}: {error}") from None
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("rppg_edge").setLevel(logging.INFO)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # From a thread, because the handler may interrupt the main thread while it holds the event's lock.
+        signal.signal(number, lambda *_: Thread(target=service.stop.set).start())
+    service.run()

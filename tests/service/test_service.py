@@ -1,0 +1,144 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from urllib.error import HTTPError
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.io.conftest import RtspServer, system_gi  # noqa: F401
+from tests.io.tools import RATE_BPM, face_frames, write
+from tests.service.rig import Subscriber, descendants, eventually, is_alive
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("clip") / "face.mp4", face_frames(20, frame_rate_hz=15))
+
+
+def rates(readings):
+    return [reading["heart_rate_bpm"] for reading in readings if reading["heart_rate_bpm"]]
+
+
+def metrics(service):
+    families = text_string_to_metric_families(service.text("metrics"))
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
+@pytest.mark.usefixtures("system_gi")
+def test_cameras_and_the_broker_come_and_go(broker, serve, clip, tmp_path, request):
+    mosquitto, camera, started_s = broker(), RtspServer(clip), time.time()
+    request.addfinalizer(lambda: camera.kill())
+    subscriber = Subscriber(mosquitto)
+    request.addfinalizer(subscriber.close)
+    service = serve(
+        f"""
+        [mqtt]
+        url = "{mosquitto.url}"
+        [cameras.door]
+        source = "{camera.url.replace("hunter@2", "${PASSWORD}")}"
+        [cameras.'"K\u00fcche"']
+        source = "late.mp4"
+        loop = true
+        """,
+        PASSWORD="hunter@2",
+    )
+    kitchen = '"K\u00fcche"'
+
+    # One camera is missing, and the other is read.
+    assert "late.mp4" in eventually(lambda: service.camera(kitchen)["error"])
+    (reading,) = eventually(lambda: [each for each in service.get("readings") if each["heart_rate_bpm"]])
+    assert (reading["camera"], reading["heart_rate_bpm"]) == ("door", pytest.approx(RATE_BPM, abs=2))
+    assert started_s < reading["unix_time_s"] <= time.time() + 0.001
+    assert datetime.fromisoformat(reading["time"]).timestamp() == pytest.approx(reading["unix_time_s"], abs=0.002)
+    assert eventually(lambda: rates(subscriber.readings("door")))[-1] == pytest.approx(RATE_BPM, abs=2)
+    assert service.get("health")["status"] == "degraded"
+    assert metrics(service)["rppg_edge_camera_up", kitchen] == 0
+    assert metrics(service)["rppg_edge_readings_total", "door", "ok"] >= 1
+
+    # The missing one arrives. The other dies, and its face is no longer listed.
+    shutil.copy(clip, tmp_path / "arriving.mp4").rename(tmp_path / "late.mp4")
+    camera.kill()
+    eventually(lambda: {each["camera"] for each in service.get("readings")} == {kitchen})
+    eventually(lambda: service.camera("door")["state"] == "down")
+    eventually(lambda: subscriber.readings("door")[-1]["status"] == "no_face")
+
+    # Measuring goes on without the broker.
+    mosquitto.kill()
+    eventually(lambda: metrics(service)["rppg_edge_mqtt_connected",] == 0)
+    camera.start()
+    eventually(lambda: "door" in {each["camera"] for each in service.get("readings")})
+    subscriber.messages.clear()
+    mosquitto.start()
+    eventually(lambda: subscriber.readings("door") and subscriber.availability() == ["online"])
+
+    said = (
+        service.log() + service.text("health") + service.text("metrics") + str([m.payload for m in subscriber.messages])
+    )
+    assert "hunter" not in said
+
+    family = descendants(service.process.pid)
+    service.kill()
+    eventually(lambda: subscriber.availability()[-1] == "offline")
+    eventually(lambda: not any(map(is_alive, family)))
+    with closing(Subscriber(mosquitto)) as late:
+        eventually(late.availability)
+    assert [(message.topic, message.payload) for message in late.messages] == [("rppg-edge/available", b"offline")]
+
+
+def test_a_crashed_process_is_replaced_and_sigterm_says_goodbye(broker, serve, clip):
+    mosquitto = broker()
+    service = serve(f'[mqtt]\nurl = "{mosquitto.url}"\n[cameras.door]\nsource = "{clip}"\nloop = true')
+    before = eventually(lambda: service.get("readings"))[0]
+    frames = service.camera("door")["frames"]
+    (worker,) = service.workers()
+    os.kill(worker, signal.SIGKILL)
+    eventually(lambda: service.camera("door")["restarts"] == 1)
+    assert eventually(lambda: service.get("readings"))[0]["face_id"] > before["face_id"]
+    eventually(lambda: service.camera("door")["frames"] > frames)
+
+    with closing(Subscriber(mosquitto)) as subscriber:
+        eventually(subscriber.availability)
+        service.process.terminate()
+        assert service.process.wait(120) == 0
+        eventually(lambda: subscriber.availability() == ["online", "offline"])
+    assert "Traceback" not in service.log()
+
+
+def test_a_file_plays_at_its_own_speed_and_ends(serve, clip):
+    started_s = time.monotonic()
+    service = serve(f'[cameras.door]\nsource = "{clip}"\nduration = 3')
+    eventually(lambda: service.camera("door")["state"] == "ended")
+    assert time.monotonic() - started_s > 2.9
+    assert (service.camera("door")["frames"], service.get("readings")) == (45, [])
+    assert service.get("health")["status"] == "ok"
+    for headers in ({"Host": "other.example"}, {"Origin": "http://other.example"}):
+        with pytest.raises(HTTPError, match="403"):
+            service.text("readings", **headers)
+
+
+def test_a_token_guards_every_path(serve):
+    service = serve('token = "${TOKEN}"\n[cameras.door]\nsource = "none.mp4"', TOKEN="sesame")
+    for path in ("readings", "health", "metrics"):
+        for wrong in ("", "Bearer", "Bearer sesam", "Basic sesame", "Bearer s\xe9same"):
+            with pytest.raises(HTTPError, match="401"):
+                service.text(path, Authorization=wrong)
+        assert service.text(path, Authorization="Bearer sesame", Host="proxy.example")
+    assert "sesame" not in service.log()
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_systemd_accepts_the_unit(tmp_path):
+    unit = (Path(__file__).parents[2] / "examples" / "rppg-edge.service").read_text()
+    (tmp_path / "rppg-edge.service").write_text(unit.replace("/opt/rppg-edge/bin/rppg-edge", sys.executable))
+    result = subprocess.run(
+        ["systemd-analyze", "verify", tmp_path / "rppg-edge.service"], capture_output=True, text=True
+    )
+    assert result.returncode == 0
+    assert "rppg-edge.service" not in result.stderr
