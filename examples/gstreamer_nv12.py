@@ -1,7 +1,9 @@
 """Push NV12 buffers from your own GStreamer pipeline, with no colour conversion. Needs PyGObject (python3-gi).
 
-python examples/gstreamer_nv12.py "nvarguscamerasrc ! nvvidconv"     # a Jetson's CSI camera
+python examples/gstreamer_nv12.py "nvarguscamerasrc tnr-mode=0 ee-mode=0 ! nvvidconv"     # a Jetson's CSI camera
 python examples/gstreamer_nv12.py "v4l2src ! videoconvert"
+
+The buffers are read as BT.601, which a CSI camera gives at every size. `Frame.from_planes` takes BT.709.
 """
 
 import sys

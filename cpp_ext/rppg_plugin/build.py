@@ -9,25 +9,28 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from rppg_edge.engines.cuda.plugin.library import PLUGIN_FILE, cached_plugin
 from rppg_edge.errors import BackendError
 from rppg_edge.files import atomic_path, cache_dir
-from rppg_plugin.library import PLUGIN_FILE, SOURCE_DIR, cached_plugin
+from rppg_plugin import SOURCE_DIR
 from rppg_plugin.toolchain import choose_archs, find_cmake, find_nvcc, find_tensorrt_headers
+
+KERNEL_FILE, KERNEL_HEADER = "librppg_tdconv.so", "tdconv.h"
 
 
 def build_plugin(folder: Path | None = None, archs: Sequence[str] = (), tensorrt_root: Path | None = None) -> Path:
     """Build the plugin and keep it where `find_plugin` looks. Returns that file, or its copy in `folder`."""
     headers = find_tensorrt_headers(tensorrt_root)
     with _compiled("rppg_tdconv_plugin", archs, headers, folder) as library:
-        kept = _copy(library, cached_plugin())
-        return _copy(library, folder / PLUGIN_FILE) if folder else kept
+        kept = copy_file(library, cached_plugin())
+        return copy_file(library, folder / PLUGIN_FILE) if folder else kept
 
 
 def build_kernel(folder: Path, archs: Sequence[str] = ()) -> Path:
     """Build the kernel alone, without TensorRT, and put its C header beside it. Returns the library."""
     with _compiled("rppg_tdconv", archs, None, folder) as library:
-        _copy(SOURCE_DIR / "kernel" / "tdconv.h", folder / "tdconv.h")
-        return _copy(library, folder / library.name)
+        copy_file(SOURCE_DIR / "kernel" / KERNEL_HEADER, folder / KERNEL_HEADER)
+        return copy_file(library, folder / KERNEL_FILE)
 
 
 @contextmanager
@@ -41,12 +44,14 @@ def _compiled(target: str, archs: Sequence[str], headers: Path | None, folder: P
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="rppg-plugin-") as scratch:
-        _run([cmake, "-S", str(SOURCE_DIR), "-B", scratch, *(f"-D{name}={value}" for name, value in settings.items())])
-        _run([cmake, "--build", scratch, "--target", target, "--parallel", str(os.cpu_count() or 1)])
+        run_cmake(
+            [cmake, "-S", str(SOURCE_DIR), "-B", scratch, *(f"-D{name}={value}" for name, value in settings.items())]
+        )
+        run_cmake([cmake, "--build", scratch, "--target", target, "--parallel", str(os.cpu_count() or 1)])
         yield Path(scratch) / f"lib{target}.so"
 
 
-def _run(command: list[str]) -> None:
+def run_cmake(command: list[str]) -> None:
     result = subprocess.run(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", check=False
     )
@@ -62,7 +67,7 @@ def _run(command: list[str]) -> None:
     raise BackendError(f"the build failed ({cause}); its whole output is in {log}")
 
 
-def _copy(source: Path, target: Path) -> Path:
+def copy_file(source: Path, target: Path) -> Path:
     with atomic_path(target) as scratch:
         shutil.copy(source, scratch)
     return target

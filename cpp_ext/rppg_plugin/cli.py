@@ -4,7 +4,13 @@ from pathlib import Path
 
 import click
 
-from rppg_plugin.build import build_kernel, build_plugin
+from rppg_edge.cli.options import overwrite_option, require_outputs
+from rppg_edge.engines.cuda.plugin.library import PLUGIN_FILE
+from rppg_edge.files import OutputKind
+from rppg_plugin.build import KERNEL_FILE, KERNEL_HEADER, build_kernel, build_plugin
+
+# Both libraries export this function, and the header declares it.
+_BUILT = OutputKind("build of the kernel", lambda path: b"rppg_tdconv_workspace_bytes" in path.read_bytes())
 
 
 @click.command("build-plugin")
@@ -26,11 +32,17 @@ from rppg_plugin.build import build_kernel, build_plugin
     help="A TensorRT folder with include/NvInferRuntime.h.  [default: the system's]",
 )
 @click.option("--kernel-only", is_flag=True, help="Build just the kernel's C library, without TensorRT. Needs -o.")
-def command(output: Path | None, archs: tuple[str, ...], tensorrt_root: Path | None, kernel_only: bool) -> None:
+@overwrite_option
+def command(
+    output: Path | None, archs: tuple[str, ...], tensorrt_root: Path | None, kernel_only: bool, overwrite: bool
+) -> None:
     """Compile the TensorRT plugin for TDA-Phys's difference convolution, and print its path.
 
     `rppg-edge export` and the tensorrt backend find it from then on. It needs nvcc and CMake, but no GPU.
     """
+    if output and output.is_dir():
+        names = (KERNEL_FILE, KERNEL_HEADER) if kernel_only else (PLUGIN_FILE,)
+        require_outputs(*((output / name, _BUILT) for name in names), overwrite=overwrite)
     if not kernel_only:
         click.echo(build_plugin(output, archs, tensorrt_root))
     elif output:

@@ -16,6 +16,7 @@ from rppg_edge.arrays import Floats
 from rppg_edge.engines.check import TOLERANCES, check_stream, play_check_stream, pulse_error
 from rppg_edge.engines.manifest import METADATA_KEY, Manifest, StreamSpec, compute_checksum, read_manifest
 from rppg_edge.engines.onnx_cpu import OnnxCpuEngine, open_session, usable_threads, zero_inputs
+from rppg_edge.engines.state import is_state, next_of
 from rppg_edge.errors import InputError, ModelError
 from rppg_edge.files import atomic_path
 from rppg_export.reference import play_half_network, play_network
@@ -54,7 +55,7 @@ def export_onnx(network: Network, path: str | Path, precision: str = "fp32") -> 
     """Export and verify. On any failure, whatever was at `path` stays as it was."""
     if precision not in TOLERANCES:
         raise InputError(f"there is no precision {precision!r}; use one of: {', '.join(TOLERANCES)}")
-    path = Path(path)
+    path = Path(path).resolve() if Path(path).is_symlink() else Path(path)  # weights lie beside the true file
     replaced_weights = None
     with suppress(ModelError):
         replaced_weights = read_manifest(path).weights_file
@@ -140,11 +141,11 @@ def _play_beside_idle_row(path: Path, spec: StreamSpec) -> Floats:
     """One step of two rows on stale state: the reset row must ignore it, and the inactive row must keep it."""
     session = open_session(path, usable_threads(), rows=2)
     inputs = zero_inputs(session)
-    states = [name for name in inputs if name.startswith("state.")]
+    states = [name for name in inputs if is_state(name)]
     for name in states:
         inputs[name] += 3
     inputs["frames"][1] = next(check_stream(spec, spec.step_frames))
     inputs["active"][1] = inputs["reset"][1] = True
-    pulse, *following = session.run(["pulse", *(name.replace("state.", "next.", 1) for name in states)], inputs)
+    pulse, *following = session.run(["pulse", *(next_of(name) for name in states)], inputs)
     kept = all((state[0] == 3).all() for state in following)
     return np.asarray(pulse[1] if kept else pulse[1] * np.nan)

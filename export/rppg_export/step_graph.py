@@ -13,6 +13,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from rppg_edge.engines.manifest import BATCH_AXIS
+from rppg_edge.engines.state import next_of, state_input
 from rppg_export.simplify import simplify
 from rppg_training.networks.streaming import History, Network
 
@@ -52,8 +53,8 @@ def trace_step_graph(deployed: Network) -> tuple[ir.Model, int]:
             dynamo=True,
             verbose=False,
             opset_version=OPSET,
-            input_names=["frames", "active", "reset", *(f"state.{name}" for name in names)],
-            output_names=["pulse", *(f"next.{name}" for name in names)],
+            input_names=["frames", "active", "reset", *(state_input(name) for name in names)],
+            output_names=["pulse", *(next_of(state_input(name)) for name in names)],
             dynamic_shapes=(rows, rows, rows, [rows] * len(states)),
         )
     assert program is not None

@@ -6,7 +6,7 @@ from itertools import chain
 
 import click
 
-from rppg_edge.doctor.self_test import BACKENDS, run_self_test
+from rppg_edge.doctor.self_test import SUBJECTS, run_self_test
 from rppg_edge.doctor.system import inspect_system
 
 _COLOURS = {"ok": "green", "warning": "yellow", "FAILED": "red"}
@@ -21,7 +21,7 @@ def command(model: str, as_json: bool) -> None:
     Exits with 1 if something that is installed does not work. TensorRT's first test builds an engine.
     """
     findings = []
-    for finding in chain(inspect_system(), (run_self_test(backend, model) for backend in BACKENDS)):
+    for finding in chain(inspect_system(), (run_self_test(subject, model) for subject in SUBJECTS)):
         findings.append(finding)
         if not as_json:
             state = click.style(f"{finding.state:8}", fg=_COLOURS.get(finding.state))

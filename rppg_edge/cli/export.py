@@ -5,10 +5,14 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from rppg_edge.engines.cuda.engine_file import ENGINE_SUFFIXES
+from rppg_edge.cli.options import overwrite_option, require_outputs
+from rppg_edge.engines.backends import TENSORRT
+from rppg_edge.engines.cuda.engine_file import ENGINE_KIND, ENGINE_SUFFIXES, RECORD_KIND, record_path
 from rppg_edge.engines.manifest import read_manifest
 from rppg_edge.engines.select import CHECKPOINT_SUFFIXES, find_model, shipped_models
-from rppg_edge.errors import InputError
+from rppg_edge.files import OutputKind
+
+_MODEL_KIND = OutputKind("exported model", read_manifest)
 
 
 @click.command()
@@ -27,6 +31,7 @@ from rppg_edge.errors import InputError
     help="How TensorRT runs TDA-Phys's difference convolutions. Default: the faster of those available.",
 )
 @click.option("--backbone-weights", metavar="FILE_OR_NAME", help="TDA-Phys's pretrained backbone, if it has moved.")
+@overwrite_option
 def command(
     checkpoint: str,
     output: Path,
@@ -34,6 +39,7 @@ def command(
     precision: str | None,
     cdc: str | None,
     backbone_weights: str | None,
+    overwrite: bool,
 ) -> None:
     """Turn CHECKPOINT into an ONNX model or a TensorRT engine, and check the result.
 
@@ -45,8 +51,8 @@ def command(
     exported = source.suffix.lower() == ".onnx"
     if source.suffix.lower() in ENGINE_SUFFIXES:
         raise click.UsageError(f"{source} is already an engine; give its ONNX file or its checkpoint")
-    if output.exists() and output.samefile(source):
-        raise click.UsageError(f"the output would replace {source}; give it another name")
+    outputs = [(output, ENGINE_KIND), (record_path(output), RECORD_KIND)] if to_engine else [(output, _MODEL_KIND)]
+    require_outputs(*outputs, overwrite=overwrite, inputs=[source])
     if exported and (backbone_weights or not to_engine):
         raise click.UsageError(f"{source} is already exported; give its checkpoint, or just `-o NAME.engine`")
     if cdc == "plugin" and not to_engine:
@@ -61,7 +67,7 @@ def command(
     from rppg_edge.engines.cuda.engine_cache import export_engine
     from rppg_edge.engines.cuda.probe import require, tensorrt_problem
 
-    require("tensorrt", tensorrt_problem())
+    require(TENSORRT, tensorrt_problem())
     # Beside the output, since the system's scratch folder is often memory, and a model may be 4 GB.
     with TemporaryDirectory(dir=output.parent, prefix=".partial-") as folder:
         model = source if exported else Path(folder) / "model.onnx"
@@ -77,8 +83,6 @@ def _wants_engine(output: Path, file_format: str | None) -> bool:
     if to_engine != (suffix in ENGINE_SUFFIXES) or suffix in CHECKPOINT_SUFFIXES:
         wanted = ENGINE_SUFFIXES[0] if to_engine else ".onnx"
         raise click.UsageError(f"{output} has the ending of another kind of file; use {output.with_suffix(wanted)}")
-    if not output.parent.is_dir():
-        raise InputError(f"cannot write {output}: the folder {output.parent} does not exist; create it first")
     return to_engine
 
 

@@ -1,41 +1,66 @@
-"""Measures a painted pulse on one backend. Each test has a process of its own, since a GPU library may crash."""
+"""Loads OpenCV, or measures a painted pulse on one backend. Each test has its own process, as a library may crash."""
 
 import json
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 from rppg_edge.doctor.finding import Finding
+from rppg_edge.engines.backends import ENGINES, NUMPY, ONNX_CPU
 from rppg_edge.engines.cuda import probe
-from rppg_edge.errors import ModelError, RppgError
+from rppg_edge.errors import BackendError, ModelError, RppgError
 
-BACKENDS = ("onnx-cpu", "onnx-cuda", "tensorrt")
+OPENCV = "opencv"
+SUBJECTS = (OPENCV, *ENGINES)
 
+_OLDEST_OPENCV, _NEWEST_OPENCV_MAJOR = (4, 8), 5
 _PAINTED_BPM, _TOLERANCE_BPM, _PAINTED_S = 72, 2, 10
 
 
-def run_self_test(backend: str, model: str) -> Finding:
+def run_self_test(subject: str, model: str) -> Finding:
     """The child's stderr is this process's, so that TensorRT's progress shows."""
-    command = [sys.executable, "-m", __name__, backend, model]
+    command = [sys.executable, "-m", __name__, subject, model]
     child = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace", check=False)
     if child.returncode:
-        detail = f"its test crashed (status {child.returncode}); reinstall the backend's packages, or use another"
-        return Finding(backend, "FAILED", detail)
-    return Finding(backend, *json.loads(child.stdout.splitlines()[-1]))
+        return Finding(subject, "FAILED", f"its test crashed (status {child.returncode}); reinstall its packages")
+    return Finding(subject, *json.loads(child.stdout.splitlines()[-1]))
 
 
-def self_test(backend: str, model: str) -> Finding:
+def self_test(subject: str, model: str) -> Finding:
     try:
-        if backend == "tensorrt" and not find_spec("tensorrt"):
-            return Finding(backend, "absent", str(probe.tensorrt_problem()))
-        if backend == "onnx-cuda" and not probe.has_cuda_provider():
-            return Finding(backend, "absent", str(probe.onnx_cuda_problem()))
-        return Finding(backend, "ok", _measure(backend, model))
+        if subject == OPENCV:
+            return _opencv()
+        if not probe.is_installed(subject):
+            return Finding(subject, "absent", str(probe.backend_problem(subject)))
+        if subject == ONNX_CPU and (problem := probe.backend_problem(subject)):
+            return Finding(subject, "warning", f"{problem}. Until then `auto` takes {NUMPY}")
+        return Finding(subject, "ok", _measure(subject, model))
     except Exception as error:
         cause = " ".join(str(error).split())
         if not isinstance(error, RppgError):
             cause = f"{type(error).__name__}: {cause}; mend any clash above, or reinstall rppg-edge"
-        return Finding(backend, "FAILED", cause)
+        # The spare backend knows fewer operators, which is no fault while the first can run.
+        spare = subject == NUMPY and isinstance(error, BackendError) and not probe.backend_problem(ONNX_CPU)
+        return Finding(subject, "warning" if spare else "FAILED", cause)
+
+
+def _opencv() -> Finding:
+    """Whichever one `import cv2` finds, from pip, the system or the maker's own build."""
+    if not find_spec("cv2"):
+        return Finding(OPENCV, "FAILED", "it is not installed; run `pip install opencv-python-headless`")
+    try:
+        import cv2
+    except ImportError as error:
+        remedy = 'if it was built for NumPy 1, as JetPack 6\'s is, run `pip install "numpy<2"`'
+        raise BackendError(f"it does not load ({error}); {remedy}") from error
+    version = tuple(map(int, cv2.__version__.split(".")[:2]))
+    found = f"{cv2.__version__} in {Path(cv2.__file__).parent}"
+    if version < _OLDEST_OPENCV:
+        return Finding(OPENCV, "FAILED", f"{found} is older than 4.8; use a newer one in this environment")
+    if version[0] > _NEWEST_OPENCV_MAJOR:
+        return Finding(OPENCV, "warning", f"{found} is newer than any that was tested; see the backends' tests")
+    return Finding(OPENCV, "ok", found)
 
 
 def _measure(backend: str, model: str) -> str:

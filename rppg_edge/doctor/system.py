@@ -3,17 +3,21 @@
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import closing
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
+from pathlib import Path
 
 from rppg_edge.bench.machine import describe
 from rppg_edge.doctor.finding import Finding
 from rppg_edge.engines.cuda import device, probe
+from rppg_edge.engines.cuda.plugin.library import find_plugin
 from rppg_edge.errors import BackendError
-from rppg_plugin.library import find_plugin
 
-_JETPACK_BY_L4T = {32: "4", 35: "5", 36: "6", 38: "7"}  # major versions
+_JETPACK_BY_L4T = {32: "4", 35: "5", 36: "6", 38: "7", 39: "7.2 or later"}
+_OUR_OPENCV = "opencv-python-headless"  # the one that a plain install brings
 
 
 def inspect_system() -> Iterator[Finding]:
@@ -24,6 +28,8 @@ def inspect_system() -> Iterator[Finding]:
         yield _jetpack()
     yield Finding("versions", "ok", ", ".join(f"{name} {version}" for name, version in versions.items()))
     yield from _clashes(versions)
+    if not find_spec("av"):
+        yield Finding("pyav", "absent", "pushed frames do not need it; for files and streams, run `pip install av`")
     yield _gpu(versions)
     yield _plugin()
     if launcher := shutil.which("gst-launch-1.0"):
@@ -57,10 +63,25 @@ def _clashes(versions: dict[str, str]) -> Iterator[Finding]:
     if len(runtimes) > 1:
         remedy = probe.onnxruntime_gpu_swap() if "onnxruntime-gpu" in runtimes else "uninstall them, then install one"
         yield Finding("onnxruntime", "FAILED", f"{' and '.join(runtimes)} overwrite each other's files; {remedy}")
+    if clash := _opencv_clash(versions):
+        yield Finding("cv2", "warning", clash)
+
+
+def _opencv_clash(versions: dict[str, str]) -> str | None:
+    """Any OpenCV will do, so the only one ever to remove is the one that came with this package."""
     builds = [name for name in versions if re.fullmatch("opencv(-contrib)?-python(-headless)?", name)]
-    if len(builds) > 1:
-        remedy = f'run `pip uninstall -y {" ".join(builds)} && pip install "opencv-python-headless<5"`'
-        yield Finding("opencv", "warning", f"{' and '.join(builds)} overwrite each other's cv2; {remedy}")
+    specs = filter(None, (PathFinder.find_spec("cv2", [folder]) for folder in sys.path))
+    places = list(dict.fromkeys(Path(spec.origin).resolve() for spec in specs if spec.origin))
+    remove_ours = f"pip uninstall -y {_OUR_OPENCV}"
+    if len(places) > 1:
+        ours_first = any(places[0].parents[1].glob(f"{_OUR_OPENCV.replace('-', '_')}-*.dist-info"))
+        return f"{_OUR_OPENCV} hides {places[1]}; to use that one, run `{remove_ours}`" if ours_first else None
+    if len(builds) < 2:
+        return None
+    own = next(name for name in builds if name != _OUR_OPENCV)
+    restore = f"pip install --force-reinstall --no-deps {own}=={versions[own]}"
+    remedy = f"{remove_ours} && {restore}" if _OUR_OPENCV in builds else restore
+    return f"{' and '.join(builds)} overwrite each other's files; to keep {own}, run `{remedy}`"
 
 
 def _gpu(versions: dict[str, str]) -> Finding:

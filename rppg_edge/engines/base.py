@@ -32,7 +32,7 @@ class Engine(ABC):
         """
 
     def prepare(self, row_count: int) -> None:  # noqa: B027 - only GPU engines have anything to do
-        """Do now any slow set-up that a call of this many rows would need."""
+        """Do now any slow set-up that calls of up to this many rows would need."""
 
     @abstractmethod
     def close(self) -> None:

@@ -3,11 +3,12 @@
 import json
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from rppg_edge.engines.protobuf import walk
 from rppg_edge.errors import ModelError
 
 FORMAT_VERSION = 1
@@ -123,6 +124,11 @@ def require_intact(path: Path, manifest: Manifest) -> None:
         raise ModelError(f"{path} was damaged or changed after its export; copy or export it again")
 
 
+def require_step_inputs(shapes: Mapping[str, Sequence[int]], manifest: Manifest, path: Path) -> None:
+    if tuple(shapes.get("frames", ()))[1:] != manifest.spec.step_shape or not {"active", "reset"} <= set(shapes):
+        raise ModelError(f"{path} is not the step graph that its manifest describes; export it again")
+
+
 def _extend_checksum(checksum: int, file: BinaryIO, size: int) -> int:
     for done in range(0, size, _CHUNK_BYTES):
         checksum = zlib.crc32(file.read(min(_CHUNK_BYTES, size - done)), checksum)
@@ -130,28 +136,9 @@ def _extend_checksum(checksum: int, file: BinaryIO, size: int) -> int:
 
 
 def _sized_fields(file: BinaryIO, end: int) -> Iterator[tuple[int, int]]:
-    """Walk a protobuf message, yielding each length-delimited field's number and size with `file` at its start."""
-    for _ in range(10_000):  # a model has a handful; this ends the walk through a large foreign file
-        if file.tell() >= end:
-            return
-        number, wire_type = divmod(_read_varint(file), 8)
-        value = _read_varint(file)
-        if number and wire_type == 0:
-            continue
-        following = file.tell() + value
-        if not number or wire_type != 2 or following > end:
-            break
-        yield number, value
-        file.seek(following)
-    raise ValueError("not an ONNX message")
-
-
-def _read_varint(file: BinaryIO) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        if not (byte := file.read(1)):
-            break
-        value |= (byte[0] & 127) << shift
-        if byte[0] < 128:
-            return value
-    raise ValueError("unfinished number")
+    """Each length-delimited field's number and size, with `file` at its start."""
+    for rank, (number, size, sized) in enumerate(walk(file, end)):
+        if rank > 10_000:  # a model has a handful; this ends the walk through a large foreign file
+            raise ValueError("not an ONNX message")
+        if sized:
+            yield number, size

@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from rppg_edge.arrays import Floats
-from rppg_edge.engines.manifest import BATCH_AXIS, SMALL_MODEL_MACS, read_manifest
+from rppg_edge.engines.backends import ONNX_CPU
+from rppg_edge.engines.manifest import BATCH_AXIS, SMALL_MODEL_MACS, read_manifest, require_step_inputs
+from rppg_edge.engines.onnxruntime_loader import load_onnxruntime
 from rppg_edge.engines.rows import SeparateRowsEngine, Stream
+from rppg_edge.engines.state import is_state, next_of
 from rppg_edge.errors import ModelError
+
+Session = Any  # onnxruntime.InferenceSession
 
 DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(bool)": np.bool_}
 
@@ -23,7 +27,8 @@ def usable_threads() -> int:
     return min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
-def open_session(path: Path, threads: int, rows: int = 1) -> onnxruntime.InferenceSession:
+def open_session(path: Path, threads: int, rows: int = 1) -> Session:
+    onnxruntime = load_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # failures arrive as exceptions
@@ -37,28 +42,28 @@ def open_session(path: Path, threads: int, rows: int = 1) -> onnxruntime.Inferen
         raise ModelError(f"ONNX Runtime cannot load {path} ({cause}); export it again") from error
 
 
-def zero_inputs(session: onnxruntime.InferenceSession) -> dict[str, Any]:
+def zero_inputs(session: Session) -> dict[str, Any]:
     return {entry.name: np.zeros(entry.shape, DTYPES[entry.type]) for entry in session.get_inputs()}
 
 
 class _BoundStream:
     """Two sets of state buffers that take turns as input and output, so a step converts and copies no state."""
 
-    def __init__(self, session: onnxruntime.InferenceSession) -> None:
+    def __init__(self, session: Session) -> None:
         self._run = session.run_with_iobinding
         inputs = zero_inputs(session)
         self._frames, self._reset = inputs["frames"], inputs["reset"]
         self._pulse = np.zeros(self._frames.shape[:2], np.float32)
         inputs["active"][0] = self._reset[0] = True
-        swapped = {name: np.zeros_like(x) if name.startswith("state.") else x for name, x in inputs.items()}
+        swapped = {name: np.zeros_like(x) if is_state(name) else x for name, x in inputs.items()}
         self._buffers = (inputs, swapped)  # the bindings hold bare addresses
         self._binding, self._following = self._bind(session, inputs, swapped), self._bind(session, swapped, inputs)
 
-    def _bind(self, session: onnxruntime.InferenceSession, read: dict[str, Any], written: dict[str, Any]) -> Any:
+    def _bind(self, session: Session, read: dict[str, Any], written: dict[str, Any]) -> Any:
         binding = session.io_binding()
         for name, x in read.items():
             binding.bind_input(name, "cpu", 0, x.dtype, x.shape, x.ctypes.data)
-        outputs = {name.replace("state.", "next.", 1): x for name, x in written.items() if name.startswith("state.")}
+        outputs = {next_of(name): x for name, x in written.items() if is_state(name)}
         for name, x in (outputs | {"pulse": self._pulse}).items():
             binding.bind_output(name, "cpu", 0, x.dtype, x.shape, x.ctypes.data)
         return binding
@@ -75,7 +80,7 @@ class _BoundStream:
 class OnnxCpuEngine(SeparateRowsEngine):
     """Runs one row at a time: fixed shapes stay in cache, and a face's result never depends on its neighbours."""
 
-    backend = "onnx-cpu"
+    backend = ONNX_CPU
 
     def __init__(self, path: str | Path, threads: int | None = None) -> None:
         super().__init__()
@@ -83,9 +88,7 @@ class OnnxCpuEngine(SeparateRowsEngine):
         if threads is None:
             threads = 1 if self.manifest.macs_per_frame < SMALL_MODEL_MACS else usable_threads()
         self._session = open_session(Path(path), threads)
-        shapes = {entry.name: tuple(entry.shape[1:]) for entry in self._session.get_inputs()}
-        if shapes.get("frames") != self.manifest.spec.step_shape or not {"active", "reset"} <= set(shapes):
-            raise ModelError(f"{path} is not the step graph that its manifest describes; export it again")
+        require_step_inputs({x.name: x.shape for x in self._session.get_inputs()}, self.manifest, Path(path))
 
     def _start_stream(self) -> Stream:
         return _BoundStream(self._session)

@@ -2,23 +2,21 @@
 
 import logging
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
+from rppg_edge.engines.backends import AUTO, ENGINES, GPU_BACKENDS, NUMPY, ONNX_CPU, TENSORRT
+from rppg_edge.engines.backends import BACKENDS as BACKENDS
 from rppg_edge.engines.base import Engine
 from rppg_edge.engines.cuda.engine_file import ENGINE_SUFFIXES
+from rppg_edge.engines.cuda.probe import is_installed
 from rppg_edge.engines.manifest import SMALL_MODEL_MACS, read_manifest, require_intact
+from rppg_edge.engines.onnxruntime_loader import onnxruntime_problem
 from rppg_edge.errors import BackendError, InputError, ModelError
 
 WEIGHTS_DIR = Path(__file__).parents[1] / "weights"
 CHECKPOINT_SUFFIXES = (".safetensors", ".pt", ".pth")
 
-_ENGINES = {
-    "onnx-cpu": ("rppg_edge.engines.onnx_cpu", "OnnxCpuEngine"),
-    "onnx-cuda": ("rppg_edge.engines.cuda.onnx_cuda", "OnnxCudaEngine"),
-    "tensorrt": ("rppg_edge.engines.cuda.tensorrt", "TensorRtEngine"),
-}
-BACKENDS = ("auto", *_ENGINES)
+CLASSICAL_MODELS = ("pos", "chrom")  # methods without weights
 
 _log = logging.getLogger(__name__)
 
@@ -33,57 +31,50 @@ def find_model(model: str | Path, suffix: str = ".onnx") -> Path:
     if isinstance(model, str) and model in shipped:
         return shipped[model]
     if not Path(model).is_file():
-        names = ", ".join([*shipped, "pos"] if suffix == ".onnx" else shipped) or "none"
+        names = ", ".join([*shipped, *CLASSICAL_MODELS] if suffix == ".onnx" else shipped) or "none"
         raise ModelError(f"{model} is neither a file nor a built-in model; check the path, or use one of: {names}")
     return Path(model)
 
 
-def open_engine(model: str | Path = "lite", backend: str = "auto") -> Engine:
+def open_engine(model: str | Path = "lite", backend: str = AUTO) -> Engine:
     """`auto` takes the fastest backend that this machine has for this model; `engine.backend` names it."""
     if backend not in BACKENDS:
         raise InputError(f"there is no backend {backend!r}; use one of: {', '.join(BACKENDS)}")
-    if model == "pos":
-        if backend != "auto":
-            raise BackendError(f"pos runs in NumPy, not on {backend}; leave the backend at auto")
-        from rppg_edge.engines.pos import PosEngine
+    if model in CLASSICAL_MODELS:
+        if backend not in (AUTO, NUMPY):
+            raise BackendError(f"{model} runs in NumPy, not on {backend}; leave the backend at auto")
+        from rppg_edge.engines.classical import ClassicalEngine
 
-        return PosEngine()
+        return ClassicalEngine(str(model))
 
     path = find_model(model)
     if path.suffix.lower() in CHECKPOINT_SUFFIXES:
         raise ModelError(f"{path} is a checkpoint; turn it into a model with `rppg-edge export {path} -o model.onnx`")
     if path.suffix.lower() in ENGINE_SUFFIXES:
-        if backend not in ("auto", "tensorrt"):
+        if backend not in (AUTO, TENSORRT):
             raise BackendError(f"{path} is a TensorRT engine, which {backend} cannot run; give the ONNX file")
-        return _open("tensorrt", path)
+        return _open(TENSORRT, path)
     manifest = read_manifest(path)
     require_intact(path, manifest)
-    if backend != "auto":
+    if backend != AUTO:
         return _open(backend, path)
     if manifest.macs_per_frame >= SMALL_MODEL_MACS:
-        for candidate in _installed_gpu_backends():
+        for candidate in filter(is_installed, GPU_BACKENDS):
             try:
                 return _open(candidate, path)
             except (BackendError, ModelError) as error:
                 _log.warning("Not using %s: %s", candidate, error)
-    return _open("onnx-cpu", path)
-
-
-def _installed_gpu_backends() -> list[str]:
-    """Fastest first."""
-    import onnxruntime
-
-    installed = {
-        "tensorrt": find_spec("tensorrt") is not None,
-        "onnx-cuda": "CUDAExecutionProvider" in onnxruntime.get_available_providers(),
-    }
-    return [backend for backend, present in installed.items() if present]
+    if not (problem := onnxruntime_problem()):
+        return _open(ONNX_CPU, path)
+    if is_installed(ONNX_CPU):
+        _log.warning("Using %s, not %s: %s", NUMPY, ONNX_CPU, problem)
+    return _open(NUMPY, path)
 
 
 def _open(backend: str, path: Path) -> Engine:
-    module, name = _ENGINES[backend]
+    module, name = ENGINES[backend]
     try:
-        engine: Engine = getattr(import_module(module), name)(path)
+        engine: Engine = getattr(import_module(f"rppg_edge.engines.{module}"), name)(path)
     except ModuleNotFoundError as error:
         raise BackendError(
             f"{backend} needs the package {error.name}; `rppg-edge doctor` says how to get it"

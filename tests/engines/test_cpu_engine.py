@@ -87,7 +87,7 @@ def test_auto_takes_the_fastest_backend_and_names_each_that_it_passes_over(
             raise BackendError("no driver")
         return backend
 
-    monkeypatch.setattr(select, "_installed_gpu_backends", lambda: ["tensorrt", "onnx-cuda"])
+    monkeypatch.setattr(select, "is_installed", lambda backend: True)
     monkeypatch.setattr(select, "_open", open_backend)
     model = write_summing_model(tmp_path / "sum.onnx", macs_per_frame=macs)
     assert open_engine(model) == expected

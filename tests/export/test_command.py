@@ -69,14 +69,14 @@ def test_missing_tensorrt_is_reported_before_the_checkpoint_is_read(monkeypatch)
     ("arguments", "status", "words"),
     [
         ("m.onnx -o n.onnx", 2, "already exported"),
-        ("m.onnx -o m.onnx", 2, "would replace"),
+        ("m.onnx -o m.onnx", 2, "is the source"),
         ("m.safetensors -o m.safetensors", 2, "use m.onnx"),
         ("m.safetensors -o n.onnx --format tensorrt", 2, "use n.engine"),
         ("m.safetensors -o n.engine --format onnx", 2, "use n.onnx"),
         ("m.safetensors -o n.onnx --cdc plugin", 2, "standard operators"),
         ("m.safetensors -o n.engine --cdc plugin", 2, "--precision fp16"),
         ("m.safetensors -o n.onnx --backbone-weights x.pth", 1, "no pretrained backbone"),
-        ("m.safetensors -o absent/n.onnx", 1, "does not exist"),
+        ("m.safetensors -o absent/n.onnx", 2, "does not exist"),
         ("absent.pt -o n.onnx", 1, "neither a file nor"),
     ],
 )
@@ -85,6 +85,19 @@ def test_mistakes_name_the_remedy_and_write_nothing(arguments, status, words):
     assert result.exit_code == status
     assert words in result.stderr + str(result.exception)
     assert files() == ["m.onnx", "m.safetensors"]
+
+
+@pytest.mark.parametrize(("output", "own"), [("n.onnx", "n.onnx"), ("n.plan", "n.plan"), ("n.plan", "n.plan.json")])
+def test_a_users_own_file_is_kept(builds, output, own):
+    Path(own).write_text("mine")
+    result = export(f"m.safetensors -o {output}")
+    assert result.exit_code == 2 and "--overwrite" in result.stderr
+    assert Path(own).read_text() == "mine" and not builds
+
+
+def test_overwrite_lets_a_users_file_be_replaced(builds):
+    Path("n.plan").write_text("mine")
+    assert export("m.onnx -o n.plan --overwrite").exit_code == 0 and builds
 
 
 def test_the_published_contrast_phys_reads_real_faces(shared):

@@ -4,8 +4,8 @@ from functools import cache
 import pytest
 
 from rppg_edge.engines.cuda import device, probe
+from rppg_edge.engines.cuda.plugin import library
 from rppg_edge.engines.select import find_model
-from rppg_plugin import library
 from tests.gpu import stand_in
 from tests.gpu.host_gpu import HostGpu
 

@@ -52,7 +52,7 @@ def test_the_report_survives_a_package_that_a_clash_has_broken(tmp_path, fault, 
     lines = {line.split()[0]: line for line in result.stdout.splitlines()}
     assert result.returncode == 1 and "Traceback" not in result.stderr
     assert "FAILED" in lines["onnxruntime"] and "pip uninstall -y onnxruntime onnxruntime-gpu" in lines["onnxruntime"]
-    assert "warning" in lines["opencv"] and "pip uninstall -y" in lines["opencv"]
+    assert "pip uninstall -y opencv-python-headless && pip install" in lines["cv2"]
     assert "FAILED" in lines["onnx-cpu"] and words in lines["onnx-cpu"]
 
 
@@ -61,6 +61,7 @@ def test_the_report_survives_a_package_that_a_clash_has_broken(tmp_path, fault, 
     [
         ("# R36 (release), REVISION: 4.3, GCID: 1", "6.2", "ok", "JetPack 6.2 (Jetson Linux 36.4.3)"),
         ("# R38 (release), REVISION: 2.0, GCID: 1", "", "ok", "JetPack 7 (Jetson Linux 38.2.0)"),
+        ("# R39 (release), REVISION: 2.0, GCID: 1", "", "ok", "JetPack 7.2 or later (Jetson Linux 39.2.0)"),
         ("# R35 (release), REVISION: 4.1, GCID: 1", "", "warning", "flash JetPack 6.1"),
         ("", "", "warning", "names no release"),
     ],
@@ -73,6 +74,38 @@ def test_a_jetson_is_named_and_gets_its_own_remedies(tmp_path, monkeypatch, rele
     assert jetpack.state == state and words in jetpack.detail
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     assert "apt install python3-libnvinfer" in probe.tensorrt_problem()
+
+
+@pytest.mark.parametrize(("version", "state"), [("4.6.0", "FAILED"), ("4.8.0", "ok"), ("5.1.0-dev", "ok")])
+def test_any_opencv_from_4_8_on_will_do(monkeypatch, version, state):
+    monkeypatch.setattr(cv2, "__version__", version)
+    finding = self_test.self_test("opencv", "lite")
+    assert finding.state == state and version in finding.detail and "uninstall" not in finding.detail
+
+
+def test_only_the_opencv_that_came_with_the_package_is_ever_to_be_removed(tmp_path, monkeypatch):
+    for folder in ("venv", "system"):
+        (tmp_path / folder / "cv2").mkdir(parents=True)
+        (tmp_path / folder / "cv2/__init__.py").touch()
+    install(tmp_path / "venv", "opencv-python-headless")
+    both = {"opencv-python-headless": "4.14", "opencv-contrib-python": "5.1"}
+    monkeypatch.setattr(sys, "path", [str(tmp_path / "venv")])
+    assert system._opencv_clash({"opencv-python": "5.1"}) is None
+    assert "-y opencv-python-headless && pip install --force-reinstall --no-deps opencv-contrib-python==5.1" in (
+        system._opencv_clash(both)
+    )
+    assert "uninstall" not in system._opencv_clash({"opencv-python": "5.1", "opencv-contrib-python": "5.1"})
+    sys.path.append(str(tmp_path / "system"))
+    assert f"hides {tmp_path / 'system'}" in system._opencv_clash({})
+    sys.path.reverse()
+    assert system._opencv_clash({}) is None
+
+
+def test_pyav_and_onnx_runtime_may_be_missing(monkeypatch):
+    for name in ("av", "onnxruntime"):
+        monkeypatch.setitem(sys.modules, name, None)
+    assert findings()["pyav"].state == self_test.self_test("onnx-cpu", "lite").state == "absent"
+    assert self_test.self_test("numpy", "lite").state == "ok"
 
 
 def test_a_missing_driver_fails_only_where_a_gpu_backend_is_installed(lab, monkeypatch):

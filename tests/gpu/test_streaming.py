@@ -62,7 +62,7 @@ def test_cameras_share_an_engine_from_their_own_threads(backend, model):
 
         with ThreadPoolExecutor(3) as pool:
             cameras = list(pool.map(camera, [streams[:1], streams[1:3], streams[3:]]))
-        check_engine(engine)  # after the threads that first ran its lanes have ended
+        check_engine(engine)  # after the threads that first ran its batches have ended
     pulses = [pulse for faces in cameras for pulse in faces]
     for pulse, expected in zip(pulses, on_cpu(model("lite"), streams), strict=True):
         assert pulse_error(pulse, np.concatenate(expected)) < TOLERANCES["fp32"]
@@ -103,10 +103,21 @@ def test_staging_in_parts_gives_the_same_pulse(backend, model, monkeypatch):
     with open_engine(model("lite"), backend) as engine:
         steps = [face_steps(engine.manifest.spec, seed, 1)[0] for seed in range(21)]
         plain = engine.step({engine.open_row(): step for step in steps})
-        monkeypatch.setattr("rppg_edge.engines.cuda.lanes._SHARED_COPY_BYTES", 0)
+        monkeypatch.setattr("rppg_edge.engines.cuda.batches._SHARED_COPY_BYTES", 0)
         threaded = engine.step({engine.open_row(): step for step in reversed(steps)})
     for row, pulse in plain.items():
         np.testing.assert_allclose(threaded[41 - row], pulse, atol=1e-4)
+
+
+def test_after_prepare_no_smaller_call_sets_anything_up(host_gpu, lab, model):
+    with open_engine(model("lite"), "tensorrt") as engine:
+        engine.prepare(7)
+        (gpu,), chance = host_gpu.open_gpus.values(), random.Random(0)
+        allocations, step = len(gpu._blocks), face_steps(engine.manifest.spec, 0, 1)[0]
+        rows = [engine.open_row() for _ in range(7)]
+        for count in (*range(1, 8), *range(7, 0, -1)):
+            engine.step(dict.fromkeys(chance.sample(rows, count), step))
+        assert len(gpu._blocks) == allocations
 
 
 def test_an_engine_dropped_without_closing_frees_its_gpu(host_gpu, lab, model):

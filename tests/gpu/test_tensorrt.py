@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from rppg_edge.cli import cli
 from rppg_edge.engines.check import TOLERANCES, check_engine
 from rppg_edge.engines.cuda.engine_cache import EngineCache, export_engine
 from rppg_edge.engines.cuda.engine_file import record_path
+from rppg_edge.engines.cuda.rewrites import graph_for_tensorrt
+from rppg_edge.engines.manifest import METADATA_KEY, read_manifest
 from rppg_edge.engines.select import find_model, open_engine
 from rppg_edge.errors import BackendError, InputError, ModelError
 from rppg_edge.files import cache_dir
@@ -25,7 +28,7 @@ from tests.gpu import stand_in
 @pytest.fixture(autouse=True)
 def two_batch_sizes(host_gpu, monkeypatch):
     """Each build checks every size, and wide ones are slow on a CPU."""
-    monkeypatch.setattr("rppg_edge.engines.cuda.lanes.BATCH_SIZES", (1, 2))
+    monkeypatch.setattr("rppg_edge.engines.cuda.batches.BATCH_SIZES", (1, 2))
 
 
 def reopen(path):
@@ -132,6 +135,30 @@ def test_an_fp32_file_keeps_its_precision_unless_fp16_is_asked_for(lab, model, t
         types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
         first_layer = next(node for node in graph.node if node.op_type == "Conv")
         assert onnx.helper.tensor_dtype_to_np_dtype(types[first_layer.output[0]]) == expected
+        stored = {tensor.name for tensor in graph.initializer}
+        assert all(node.input[1] in stored for node in graph.node if node.op_type == "Conv"), "weights come from a Cast"
+
+
+def test_converted_weights_that_had_a_side_file_get_another(lab, model, tmp_path):
+    graph, path = onnx.load(model("lite")), tmp_path / "model.onnx"
+    manifest = replace(read_manifest(model("lite")), weights_file="model.weights", checksum=None)
+    onnx.helper.set_model_props(graph, {METADATA_KEY: manifest.to_json()})
+    onnx.save(graph, path, save_as_external_data=True, location="model.weights")
+    (tmp_path / "scratch").mkdir()
+    converted = graph_for_tensorrt(path, half=True, side_file=tmp_path / "scratch/fp16.weights")
+    assert len(converted) < (tmp_path / "scratch/fp16.weights").stat().st_size
+    assert export_engine(path, tmp_path / "model.engine", "fp16").check_error < TOLERANCES["fp16"]
+    assert {entry.suffix for entry in cached("*")} == {".engine", ".json", ".timings"}
+
+
+def test_the_gpus_context_lives_from_building_an_engine_to_loading_it(lab, model, host_gpu, monkeypatch):
+    holders, close = [], host_gpu.close
+    monkeypatch.setattr(
+        host_gpu, "close", lambda gpu: (close(gpu), holders.append((len(lab.builds), len(gpu.open_gpus))))
+    )
+    with open_engine(model("lite"), "tensorrt"):
+        after_build = [count for builds, count in holders if builds]
+        assert after_build and min(after_build) > 0
 
 
 @pytest.mark.parametrize(
@@ -205,6 +232,7 @@ def test_the_command_builds_from_a_checkpoint(lab, tmp_path):
     result = CliRunner().invoke(cli, ["export", str(checkpoint), *options], catch_exceptions=False)
     assert "lite in fp16 for TensorRT 10.3.0" in result.output
     assert reopen(output).manifest.precision == "fp16"
+    assert CliRunner().invoke(cli, ["export", "lite", "-o", str(output)]).exit_code == 0, "it replaces its own output"
 
 
 def test_the_command_builds_from_an_onnx_file_without_torch(lab, model, tmp_path):

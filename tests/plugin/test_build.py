@@ -1,4 +1,5 @@
 import ctypes
+import hashlib
 import os
 import re
 import struct
@@ -10,8 +11,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from rppg_edge.engines.cuda.plugin import library
 from rppg_edge.errors import BackendError, InputError
-from rppg_plugin import library, toolchain
+from rppg_plugin import SOURCE_DIR, toolchain
 from rppg_plugin.build import build_plugin
 from rppg_plugin.cli import command
 from rppg_plugin.kernel import Buffers, Kernel, Shape
@@ -137,6 +139,14 @@ def test_a_failed_build_gives_its_cause_and_keeps_the_old_library(nvcc, tmp_path
     assert library.require_plugin().read_bytes() == b"old"
 
 
+@pytest.mark.parametrize(("name", "options"), [("tdconv.h", ["--kernel-only"]), (library.PLUGIN_FILE, [])])
+def test_a_users_own_file_is_kept(tmp_path, name, options):
+    (tmp_path / name).write_text("mine")
+    result = CliRunner().invoke(command, ["-o", str(tmp_path), *options])
+    assert result.exit_code == 2 and "--overwrite" in result.output
+    assert (tmp_path / name).read_text() == "mine"
+
+
 def test_kernel_only_needs_a_folder():
     result = CliRunner().invoke(command, ["--kernel-only"])
     assert result.exit_code == 2
@@ -153,11 +163,10 @@ def test_finding_the_plugin(monkeypatch, tmp_path):
     assert library.find_plugin() == tmp_path / library.PLUGIN_FILE
 
 
-def test_a_build_of_other_sources_is_not_found(monkeypatch, tmp_path):
-    monkeypatch.setattr(library, "SOURCE_DIR", tmp_path / "native")
-    library.SOURCE_DIR.mkdir()
-    (library.SOURCE_DIR / "kernel.cu").write_text("one release")
+def test_a_build_of_other_sources_is_not_found(monkeypatch):
+    sources = b"".join(path.read_bytes() for path in sorted(SOURCE_DIR.rglob("*.*")))
+    assert hashlib.sha256(sources).hexdigest()[:16] == library.SOURCES_DIGEST, "the sources changed, so change it too"
     library.cached_plugin().touch()
     assert library.find_plugin()
-    (library.SOURCE_DIR / "kernel.cu").write_text("the next")
+    monkeypatch.setattr(library, "SOURCES_DIGEST", "another release's")
     assert library.find_plugin() is None

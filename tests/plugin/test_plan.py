@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from rppg_plugin.library import SOURCE_DIR
+from rppg_plugin import SOURCE_DIR
 
 # hopper, multiprocessors, shared bytes a block
 GPUS = {

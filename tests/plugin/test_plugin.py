@@ -11,7 +11,7 @@ import onnx
 import pytest
 import torch
 
-from rppg_plugin import PLUGIN_NAME, PLUGIN_NAMESPACE, PLUGIN_VERSION
+from rppg_edge.engines.cuda.plugin import PLUGIN_NAME, PLUGIN_NAMESPACE, PLUGIN_VERSION
 from rppg_plugin.node import make_node
 from tests.plugin.reference import Layer, relative_error
 

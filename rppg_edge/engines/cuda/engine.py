@@ -15,7 +15,7 @@ from rppg_edge.arrays import Floats
 from rppg_edge.engines.base import Engine
 from rppg_edge.engines.check import check_engine
 from rppg_edge.engines.cuda import device
-from rppg_edge.engines.cuda.lanes import Lane, Program, StateBlock
+from rppg_edge.engines.cuda.batches import Batch, Program, StateBlock
 from rppg_edge.engines.manifest import SMALL_MODEL_MACS, Manifest
 from rppg_edge.engines.rows import require_steppable
 from rppg_edge.errors import InputError, ModelError
@@ -26,9 +26,9 @@ _log = logging.getLogger(__name__)
 
 
 class CudaEngine(Engine):
-    """Computes only the rows named in a call, packed into lanes of a few fixed batch sizes.
+    """Computes only the rows named in a call, packed into batches of a few fixed sizes.
 
-    A row's state stays in its slot for as long as that lane keeps running with it, and is parked in a block of its
+    A row's state stays in its slot for as long as that batch keeps running with it, and is parked in a block of its
     own otherwise. Each batch size has its own kernels, so each must match the known answers before its first use.
     """
 
@@ -36,8 +36,8 @@ class CudaEngine(Engine):
         self.manifest, self.backend = manifest, backend
         self.check_errors: dict[int, float] = {}  # by batch size
         self._refusals: dict[int, str] = {}  # why a batch size failed its check
-        self._lanes: dict[tuple[int, int], Lane] = {}  # by batch size and rank among the lanes of that size
-        self._places: dict[int, tuple[Lane, int] | StateBlock | None] = {}  # None until a row's first step
+        self._batches: dict[tuple[int, int], Batch] = {}  # by batch size and rank among the batches of that size
+        self._places: dict[int, tuple[Batch, int] | StateBlock | None] = {}  # None until a row's first step
         self._spare_blocks: list[StateBlock] = []
         self._row_numbers = count()
         self._lock = threading.RLock()
@@ -49,7 +49,7 @@ class CudaEngine(Engine):
         except BaseException:
             gpu.close()
             raise
-        self._release = weakref.finalize(self, _release, self._lock, gpu, self._program, self._lanes, self._places)
+        self._release = weakref.finalize(self, _release, self._lock, gpu, self._program, self._batches, self._places)
         try:
             self.prepare(1)
         except BaseException:
@@ -61,10 +61,14 @@ class CudaEngine(Engine):
         return self._program.batch_sizes
 
     def prepare(self, row_count: int) -> None:
-        """Set up now for calls of this many rows. Otherwise the first such call pauses to do it."""
+        """Set up now for calls of up to this many rows. Otherwise the first call of each size pauses to do it."""
         with self._lock:
             self._require_open()
-            self._lanes_for(row_count)
+            for rows in range(1, row_count + 1):
+                self._batches_for(rows)
+            with self._gpu.current():
+                while len(self._spare_blocks) < row_count:
+                    self._spare_blocks.append(self._new_block())
 
     def open_row(self) -> int:
         with self._lock:
@@ -86,16 +90,16 @@ class CudaEngine(Engine):
             require_steppable(frames, self._places, self.manifest.spec.step_shape)
             if not frames:
                 return {}
-            lanes = self._lanes_for(len(frames))
+            batches = self._batches_for(len(frames))
             with self._gpu.current():
-                self._seat(frames, lanes)
+                self._seat(frames, batches)
                 try:
-                    for lane in lanes:
-                        lane.stage([None if row is None else frames[row] for row in lane.rows], self._workers)
-                        lane.launch()
+                    for batch in batches:
+                        batch.stage([None if row is None else frames[row] for row in batch.rows], self._workers)
+                        batch.launch()
                 finally:
                     self._gpu.synchronize()
-            slots = (slot for lane in lanes for slot in zip(lane.rows, lane.pulse.copy(), strict=True))
+            slots = (slot for batch in batches for slot in zip(batch.rows, batch.pulse.copy(), strict=True))
             return {row: pulse for row, pulse in slots if row is not None}
 
     def close(self) -> None:
@@ -106,57 +110,60 @@ class CudaEngine(Engine):
         if not self._release.alive:
             raise InputError("the engine is closed; open a new one")
 
-    def _lanes_for(self, row_count: int) -> list[Lane]:
+    def _batches_for(self, row_count: int) -> list[Batch]:
         """Each in turn is the widest that the rows still left would fill to two thirds."""
-        lanes = []
+        batches = []
         taken: Counter[int] = Counter()
         while row_count > 0:
-            batch = max(size for size in self.batch_sizes if 2 * size <= 3 * row_count)
-            key = (batch, taken[batch])
-            if key not in self._lanes:
+            batch_size = max(size for size in self.batch_sizes if 2 * size <= 3 * row_count)
+            key = (batch_size, taken[batch_size])
+            if key not in self._batches:
                 # ONNX Runtime keeps some kernels per thread, and the graph needs them after the caller's has ended.
-                self._lanes[key] = self._workers.submit(self._open_lane, batch).result()
-            lanes.append(self._lanes[key])
-            taken[batch] += 1
-            row_count -= batch
-        return lanes
+                self._batches[key] = self._workers.submit(self._open_batch, batch_size).result()
+            batches.append(self._batches[key])
+            taken[batch_size] += 1
+            row_count -= batch_size
+        return batches
 
-    def _open_lane(self, batch: int) -> Lane:
-        if batch in self._refusals:  # another try would only take more memory
-            raise ModelError(self._refusals[batch])
+    def _open_batch(self, batch_size: int) -> Batch:
+        if batch_size in self._refusals:  # another try would only take more memory
+            raise ModelError(self._refusals[batch_size])
         with self._gpu.current():
-            lane = Lane(self._gpu, self._program, self.manifest.spec, batch)
-            if batch not in self.check_errors:
+            batch = Batch(self._gpu, self._program, self.manifest.spec, batch_size)
+            if batch_size not in self.check_errors:
                 try:
-                    self.check_errors[batch] = check_engine(_LastSlot(self, self._gpu, lane, self._workers))
+                    self.check_errors[batch_size] = check_engine(_LastSlot(self, self._gpu, batch, self._workers))
                 except ModelError as error:
-                    self._refusals[batch] = str(error)
+                    self._refusals[batch_size] = str(error)
                     raise
-        return lane
+        return batch
 
-    def _seat(self, rows: Collection[int], lanes: list[Lane]) -> None:
-        """Leave `lanes` holding exactly `rows`, moving as few states as possible."""
-        for lane in lanes:
-            lane.reset[:] = False
-            for slot, row in enumerate(lane.rows):
+    def _seat(self, rows: Collection[int], batches: list[Batch]) -> None:
+        """Leave `batches` holding exactly `rows`, moving as few states as possible."""
+        for batch in batches:
+            batch.reset[:] = False
+            for slot, row in enumerate(batch.rows):
                 if row is not None and row not in rows:
-                    self._park(row, lane, slot)
-        seated = {row for lane in lanes for row in lane.rows}
-        free_slots = ((lane, slot) for lane in lanes for slot, row in enumerate(lane.rows) if row is None)
-        for row, (lane, slot) in zip((row for row in rows if row not in seated), free_slots, strict=False):
+                    self._park(row, batch, slot)
+        seated = {row for batch in batches for row in batch.rows}
+        free_slots = ((batch, slot) for batch in batches for slot, row in enumerate(batch.rows) if row is None)
+        for row, (batch, slot) in zip((row for row in rows if row not in seated), free_slots, strict=False):
             place = self._places[row]
             if isinstance(place, StateBlock):
-                lane.state.copy_row_from(slot, place, 0)
+                batch.state.copy_row_from(slot, place, 0)
             elif place:
-                lane.state.copy_row_from(slot, place[0].state, place[1])
-            lane.reset[slot] = place is None
+                batch.state.copy_row_from(slot, place[0].state, place[1])
+            batch.reset[slot] = place is None
             self.close_row(row)  # vacates the old place
-            lane.rows[slot], self._places[row] = row, (lane, slot)
+            batch.rows[slot], self._places[row] = row, (batch, slot)
 
-    def _park(self, row: int, lane: Lane, slot: int) -> None:
-        block = self._spare_blocks.pop() if self._spare_blocks else StateBlock(self._gpu, self._program.state_bytes, 1)
-        block.copy_row_from(0, lane.state, slot)
-        lane.rows[slot], self._places[row] = None, block
+    def _park(self, row: int, batch: Batch, slot: int) -> None:
+        block = self._spare_blocks.pop() if self._spare_blocks else self._new_block()
+        block.copy_row_from(0, batch.state, slot)
+        batch.rows[slot], self._places[row] = None, block
+
+    def _new_block(self) -> StateBlock:
+        return StateBlock(self._gpu, self._program.state_bytes, 1)
 
 
 def note_precision(manifest: Manifest) -> None:
@@ -166,37 +173,37 @@ def note_precision(manifest: Manifest) -> None:
 
 
 def _release(
-    lock: threading.RLock, gpu: device.Gpu, program: Program, lanes: dict[Any, Lane], places: dict[int, Any]
+    lock: threading.RLock, gpu: device.Gpu, program: Program, batches: dict[Any, Batch], places: dict[int, Any]
 ) -> None:
     """Apart from the engine, so that it also runs when an engine is dropped without being closed."""
     with lock:
         with gpu.current():
             places.clear()
-            lanes.clear()
+            batches.clear()
             program.close()
         gpu.close()
 
 
 class _LastSlot(Engine):
-    """A new lane's last slot as an engine of one row, which shows up a wrong stride between rows too."""
+    """A new batch's last slot as an engine of one row, which shows up a wrong stride between rows too."""
 
-    def __init__(self, owner: Engine, gpu: device.Gpu, lane: Lane, helpers: Executor) -> None:
+    def __init__(self, owner: Engine, gpu: device.Gpu, batch: Batch, helpers: Executor) -> None:
         self.manifest, self.backend = owner.manifest, owner.backend
-        self._gpu, self._lane, self._helpers = gpu, lane, helpers
+        self._gpu, self._batch, self._helpers = gpu, batch, helpers
 
     def open_row(self) -> int:
-        self._lane.reset[:] = True
+        self._batch.reset[:] = True
         return -1
 
     def close_row(self, row: int) -> None:
         pass
 
     def step(self, frames: Mapping[int, Floats]) -> dict[int, Floats]:
-        self._lane.stage([*(None for _ in self._lane.rows[1:]), frames[-1]], self._helpers)
-        self._lane.launch()
+        self._batch.stage([*(None for _ in self._batch.rows[1:]), frames[-1]], self._helpers)
+        self._batch.launch()
         self._gpu.synchronize()
-        self._lane.reset[:] = False
-        return {-1: np.array(self._lane.pulse[-1])}
+        self._batch.reset[:] = False
+        return {-1: np.array(self._batch.pulse[-1])}
 
     def close(self) -> None:
         pass

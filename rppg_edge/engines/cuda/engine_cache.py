@@ -10,25 +10,27 @@ from contextlib import closing
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
+from rppg_edge.engines.backends import TENSORRT
 from rppg_edge.engines.check import check_stream
 from rppg_edge.engines.cuda import device
+from rppg_edge.engines.cuda.batches import batch_sizes_for
 from rppg_edge.engines.cuda.builder import build_plan
 from rppg_edge.engines.cuda.engine import CudaEngine
 from rppg_edge.engines.cuda.engine_file import ENGINE_SUFFIXES, EngineRecord, Target, read_engine, write_engine
-from rppg_edge.engines.cuda.lanes import batch_sizes_for
 from rppg_edge.engines.cuda.plan import PlanProgram, load_plugin
+from rppg_edge.engines.cuda.plugin.library import find_plugin, require_plugin
 from rppg_edge.engines.cuda.probe import require, tensorrt_problem
 from rppg_edge.engines.manifest import read_manifest, require_intact
 from rppg_edge.errors import InputError, ModelError, RppgError
 from rppg_edge.files import cache_dir
-from rppg_plugin.library import find_plugin, require_plugin
 
 Built = tuple[bytes | memoryview, EngineRecord]
 _T = TypeVar("_T")
 
-_RECIPE = 1  # raise it whenever the same model and options would now build a different engine
+_RECIPE = 2  # raise it whenever the same model and options would now build a different engine
 _WORKSPACE_BYTES = 4 << 30
 _TIMED_STEPS = 15
 
@@ -44,11 +46,11 @@ def export_engine(model: Path, output: Path, precision: str | None = None, cdc: 
         raise InputError(f"an engine's name must end in {' or '.join(ENGINE_SUFFIXES)}, unlike {output}")
     if not output.parent.is_dir():  # said now, not after minutes of building
         raise InputError(f"cannot write {output}: the folder {output.parent} does not exist; create it first")
-    require("tensorrt", tensorrt_problem())
+    require(TENSORRT, tensorrt_problem())
     require_intact(model, read_manifest(model))
 
     def verified(built: Built) -> Built:
-        CudaEngine(built[1].manifest, "tensorrt", loader(built, model)).close()
+        CudaEngine(built[1].manifest, TENSORRT, loader(built, model)).close()
         return built
 
     plan, record = EngineCache(model, precision, cdc).open(verified)
@@ -115,12 +117,14 @@ class EngineCache:
 
     def open(self, start: Callable[[Built], _T]) -> _T:
         """Call `start` on the cached engine, or on a new one if there is none or `start` fails with it."""
-        if self.path.exists():
-            try:
-                return start(read_engine(self.path))
-            except RppgError as error:
-                _log.warning("Replacing a cached engine: %s", error)
-        return start(self._build())
+        # The last release of the primary context destroys it, and with it whatever TensorRT still keeps there.
+        with closing(device.Gpu()):
+            if self.path.exists():
+                try:
+                    return start(read_engine(self.path))
+                except RppgError as error:
+                    _log.warning("Replacing a cached engine: %s", error)
+            return start(self._build())
 
     def _build(self) -> Built:
         what = f"{self._manifest.model} in {self._manifest.precision}"
@@ -147,18 +151,20 @@ class EngineCache:
         from rppg_edge.engines.cuda.rewrites import graph_for_tensorrt
 
         plugin = self._plugin if form == "plugin" else None
-        graph = graph_for_tensorrt(self._model, half=self._convert, plugin=plugin is not None)
         timing_cache = cache_dir("engines") / f"{_short_hash(self._target)}.timings"
-        with closing(device.Gpu()) as gpu, gpu.current():
+        with closing(device.Gpu()) as gpu, gpu.current(), TemporaryDirectory(dir=timing_cache.parent) as folder:
+            # Converted weights that needed a side file need one still.
+            side_file = Path(folder) / "fp16.weights" if self._convert and self._manifest.weights_file else None
+            graph = graph_for_tensorrt(self._model, self._convert, plugin is not None, side_file)
+            origin = side_file.with_name(self._model.name) if side_file else self._model
             if plugin:
                 load_plugin(plugin)
             # A Jetson's GPU shares its memory with everything else.
             workspace_bytes = min(_WORKSPACE_BYTES, gpu.memory_bytes // 4)
             batch_sizes = batch_sizes_for(self._manifest.spec, gpu.memory_bytes)
-            plan = build_plan(graph, self._model, batch_sizes, workspace_bytes, timing_cache)
-        with CudaEngine(self._manifest, "tensorrt", lambda gpu: PlanProgram(gpu, plan)) as engine:
-            for batch in engine.batch_sizes:
-                engine.prepare(batch)
+            plan = build_plan(graph, origin, batch_sizes, workspace_bytes, timing_cache)
+        with CudaEngine(self._manifest, TENSORRT, lambda gpu: PlanProgram(gpu, plan)) as engine:
+            engine.prepare(max(engine.batch_sizes))
             step_ms = {form: _time_step_ms(engine)}
             error = max(engine.check_errors.values())
         plugin_sha256 = file_sha256(plugin) if plugin else None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rppg_edge.engines.manifest import Manifest, require_version
 from rppg_edge.errors import ModelError
-from rppg_edge.files import atomic_path
+from rppg_edge.files import OutputKind, atomic_path, starts_with
 
 ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 FORMAT_VERSION = 1
@@ -82,3 +82,7 @@ def _digest(plan: bytes | memoryview, stored: dict[str, object]) -> str:
     digest = hashlib.sha256(plan)
     digest.update(json.dumps(stored, sort_keys=True).encode())
     return digest.hexdigest()
+
+
+ENGINE_KIND = OutputKind("engine", read_engine)
+RECORD_KIND = OutputKind("engine's record", starts_with(rb'\{"manifest": \{"model": '))

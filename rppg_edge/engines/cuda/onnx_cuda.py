@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
+from rppg_edge.engines.backends import ONNX_CUDA
+from rppg_edge.engines.cuda.batches import batch_sizes_for
 from rppg_edge.engines.cuda.device import Gpu
 from rppg_edge.engines.cuda.engine import CudaEngine, note_precision
-from rppg_edge.engines.cuda.lanes import batch_sizes_for
 from rppg_edge.engines.cuda.probe import onnx_cuda_problem, onnxruntime_gpu_swap, require
 from rppg_edge.engines.manifest import BATCH_AXIS, SMALL_MODEL_MACS, Manifest, read_manifest
-from rppg_edge.engines.onnx_cpu import DTYPES
+from rppg_edge.engines.onnx_cpu import DTYPES, Session
+from rppg_edge.engines.onnxruntime_loader import load_onnxruntime
+from rppg_edge.engines.state import is_state
 from rppg_edge.errors import BackendError
 
 _PROVIDER = "CUDAExecutionProvider"
@@ -27,9 +29,9 @@ class OnnxCudaEngine(CudaEngine):
     """Runs an ONNX model at its own precision."""
 
     def __init__(self, path: str | Path) -> None:
-        require("onnx-cuda", onnx_cuda_problem())
+        require(ONNX_CUDA, onnx_cuda_problem())
         manifest = read_manifest(path)
-        super().__init__(manifest, "onnx-cuda", lambda gpu: SessionProgram(gpu, Path(path), manifest))
+        super().__init__(manifest, ONNX_CUDA, lambda gpu: SessionProgram(gpu, Path(path), manifest))
         note_precision(manifest)
 
 
@@ -43,6 +45,7 @@ class SessionProgram:
     def __init__(self, gpu: Gpu, path: Path, manifest: Manifest) -> None:
         from rppg_edge.engines.cuda.rewrites import graph_for_onnxruntime
 
+        onnxruntime = load_onnxruntime()
         if hasattr(onnxruntime, "preload_dlls"):  # finds the CUDA and cuDNN that pip installed
             with redirect_stdout(sys.stderr):
                 onnxruntime.preload_dlls()
@@ -67,10 +70,11 @@ class SessionProgram:
         self.state_bytes = {
             entry.name: math.prod(entry.shape) * np.dtype(DTYPES[entry.type]).itemsize
             for entry in self._sessions[1][0].get_inputs()
-            if entry.name.startswith("state.")
+            if is_state(entry.name)
         }
 
-    def _open_session(self, graph: bytes, batch: int) -> onnxruntime.InferenceSession:
+    def _open_session(self, graph: bytes, batch: int) -> Session:
+        onnxruntime = load_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4  # failures arrive as exceptions
@@ -108,7 +112,7 @@ class SessionProgram:
         rank = len(self._bindings) - 1
         return lambda: self._enqueue(*self._bindings[rank])
 
-    def _enqueue(self, session: onnxruntime.InferenceSession, binding: onnxruntime.IOBinding) -> None:
+    def _enqueue(self, session: Session, binding: Any) -> None:
         try:
             session.run_with_iobinding(binding, self._queue_only)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Runs a TensorRT plan on a lane's buffers."""
+"""Runs a TensorRT plan on a batch's buffers."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -8,7 +8,8 @@ from typing import Any
 
 from rppg_edge.engines.cuda.builder import failure, logger
 from rppg_edge.engines.cuda.device import Gpu
-from rppg_plugin import library
+from rppg_edge.engines.cuda.plugin import library
+from rppg_edge.engines.state import is_state
 
 _REBUILD = "build it again with `rppg-edge export --format tensorrt`"
 
@@ -29,7 +30,7 @@ class PlanProgram:
         engine = self._engine = self._runtime.deserialize_cuda_engine(plan)
         if engine is None:
             raise failure("load the engine", _REBUILD)
-        # Lanes run in turn, so their contexts share the memory for activations.
+        # Batches run in turn, so their contexts share the memory for activations.
         self._scratch = (gpu.allocate(engine.device_memory_size_v2), engine.device_memory_size_v2)
         self._names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
         self._row_shapes = {
@@ -40,13 +41,13 @@ class PlanProgram:
         self.state_bytes = {
             name: math.prod(shape) * int(engine.get_tensor_dtype(name).itemsize)
             for name, shape in self._row_shapes.items()
-            if name.startswith("state.")
+            if is_state(name)
         }
         profiles = range(engine.num_optimization_profiles)
         self.batch_sizes = tuple(engine.get_tensor_profile_shape("frames", index)[0][0] for index in profiles)
 
     def bind(self, batch: int, addresses: Mapping[str, int]) -> list[Callable[[], None]]:
-        """Each lane gets a context of its own, because a captured graph depends on its context not changing."""
+        """Each batch gets a context of its own, because a captured graph depends on its context not changing."""
         stream, profile = self._gpu.stream, self.batch_sizes.index(batch)
         context = self._engine.create_execution_context(self._trt.ExecutionContextAllocationStrategy.USER_MANAGED)
         if context is None or not context.set_optimization_profile_async(profile, stream):

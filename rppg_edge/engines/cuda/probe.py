@@ -1,11 +1,13 @@
-"""Says what each GPU backend lacks on this machine, and how to get it. Cheap where nothing is installed."""
+"""Says what each backend lacks on this machine, and how to get it. Cheap where nothing is installed."""
 
 import re
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+from rppg_edge.engines.backends import ONNX_CPU, ONNX_CUDA, TENSORRT
 from rppg_edge.engines.cuda import device
+from rppg_edge.engines.onnxruntime_loader import has_onnxruntime, load_onnxruntime, onnxruntime_problem
 from rppg_edge.errors import BackendError
 
 TEGRA_RELEASE = Path("/etc/nv_tegra_release")
@@ -19,10 +21,12 @@ def onnxruntime_gpu_swap() -> str:
 
 
 def has_cuda_provider() -> bool:
-    return "CUDAExecutionProvider" in import_module("onnxruntime").get_available_providers()
+    return not onnxruntime_problem() and "CUDAExecutionProvider" in load_onnxruntime().get_available_providers()
 
 
 def onnx_cuda_problem() -> str | None:
+    if problem := onnxruntime_problem():
+        return problem
     if not has_cuda_provider():
         return f"the installed ONNX Runtime has no CUDA provider; {onnxruntime_gpu_swap()}"
     return gpu_problem()
@@ -47,8 +51,21 @@ def tensorrt_problem() -> str | None:
     return None
 
 
+def backend_problem(backend: str) -> str | None:
+    """Why the backend cannot run here, and the remedy. None if nothing is known against it."""
+    problems = {ONNX_CPU: onnxruntime_problem, ONNX_CUDA: onnx_cuda_problem, TENSORRT: tensorrt_problem}
+    return problems[backend]() if backend in problems else None
+
+
+def is_installed(backend: str) -> bool:
+    """Whether the backend's own package is there. It may still have a problem."""
+    if backend == ONNX_CUDA:
+        return has_cuda_provider()
+    return {ONNX_CPU: has_onnxruntime(), TENSORRT: find_spec("tensorrt") is not None}.get(backend, True)
+
+
 def gpu_problem() -> str | None:
-    """What both backends need."""
+    """What both GPU backends need."""
     for module, package in (("cuda", "cuda-bindings"), ("cuda.bindings", "cuda-bindings"), ("onnx_ir", "onnx-ir")):
         if not find_spec(module):
             return f'{package} is not installed; run `pip install ".[cuda]"` in the rppg-edge folder'

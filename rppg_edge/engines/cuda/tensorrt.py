@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from rppg_edge.engines.backends import TENSORRT
 from rppg_edge.engines.cuda.engine import CudaEngine, note_precision
 from rppg_edge.engines.cuda.engine_cache import Built, EngineCache, loader
 from rppg_edge.engines.cuda.engine_file import ENGINE_SUFFIXES, read_engine
@@ -15,12 +16,12 @@ class TensorRtEngine(CudaEngine):
     """
 
     def __init__(self, path: str | Path) -> None:
-        require("tensorrt", tensorrt_problem())
+        require(TENSORRT, tensorrt_problem())
         origin = Path(path)
 
         def start(built: Built) -> None:
             self.record = built[1]
-            CudaEngine.__init__(self, self.record.manifest, "tensorrt", loader(built, origin))
+            CudaEngine.__init__(self, self.record.manifest, TENSORRT, loader(built, origin))
 
         if origin.suffix.lower() in ENGINE_SUFFIXES:
             start(read_engine(origin))

@@ -32,9 +32,10 @@ def graph_for_onnxruntime(path: Path, resets: bool = True) -> bytes:
     return Editor(path).apply(*_FOR_ONNXRUNTIME, *([] if resets else [assume_no_reset]))
 
 
-def graph_for_tensorrt(path: Path, half: bool = False, plugin: bool = False) -> bytes:
+def graph_for_tensorrt(path: Path, half: bool = False, plugin: bool = False, side_file: Path | None = None) -> bytes:
     """It keeps the exported inputs and outputs, and standard operators but for the plugin's."""
-    return Editor(path).apply(*([compute_in_half] if half else []), *([use_plugin] if plugin else []))
+    rewrites = ([compute_in_half] if half else []) + ([use_plugin] if plugin else [])
+    return Editor(path).apply(*rewrites, side_file=side_file)
 
 
 def has_difference_convolutions(path: Path) -> bool:

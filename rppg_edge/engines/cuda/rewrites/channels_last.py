@@ -21,6 +21,7 @@ from rppg_edge.engines.cuda.rewrites.editor import (
     slice_range,
 )
 from rppg_edge.engines.cuda.rewrites.layers import apply_layer, average_colours, between_transposes
+from rppg_edge.engines.state import is_state, next_of
 
 _ELEMENTWISE = ("Elu", "Relu", "Add", "Sub", "Mul", "Div", "Pow", "Cast", "Where")
 
@@ -133,7 +134,7 @@ class _Pass:
         if value is not None and _is_movable_state(value):
             # Only the graph reads its state, so the stored layout is free to change.
             self._describe(value, value, frame)
-            self._moved_states[str(value.name).replace("state.", "next.", 1)] = frame
+            self._moved_states[next_of(str(value.name))] = frame
         elif value is not None and row_shape(value)[-3:] == (frame[0], 1, 1):
             return self._editor.add("Reshape", value, _moved_sizes(value, (frame[0], 1, 1)))
         return value
@@ -196,7 +197,7 @@ def _is_outer_product(node: ir.Node) -> bool:
 
 
 def _is_movable_state(value: ir.Value) -> bool:
-    return value.is_graph_input() and str(value.name).startswith("state.") and len(value.consumers()) == 1
+    return value.is_graph_input() and is_state(str(value.name)) and len(value.consumers()) == 1
 
 
 def _leading_sizes(value: ir.Value, frame: tuple[int, ...]) -> tuple[int, ...] | None:

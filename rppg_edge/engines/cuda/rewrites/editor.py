@@ -50,7 +50,11 @@ class Editor:
         return self.add_node(node.op_type, *operands, outputs=len(node.outputs), **attributes_of(node)).outputs
 
     def constant(self, data: NDArray[Any] | Sequence[int]) -> ir.Value:
-        tensor = ir.tensor(np.asarray(data, None if isinstance(data, np.ndarray) else np.int64, order="C"))
+        return self.initializer(
+            ir.tensor(np.asarray(data, None if isinstance(data, np.ndarray) else np.int64, order="C"))
+        )
+
+    def initializer(self, tensor: ir.TensorProtocol) -> ir.Value:
         value = ir.Value(name=next(self._names), shape=ir.Shape(tensor.shape.numpy()), type=ir.TensorType(tensor.dtype))
         value.const_value = tensor
         self.graph.register_initializer(value)
@@ -72,12 +76,14 @@ class Editor:
         name, old.name = old.name, next(self._names)
         new.name = name
 
-    def apply(self, *rewrites: Callable[["Editor"], None]) -> bytes:
-        """Run the rewrites in turn, and return the serialised model."""
+    def apply(self, *rewrites: Callable[["Editor"], None], side_file: Path | None = None) -> bytes:
+        """Run the rewrites in turn, and return the serialised model. With `side_file`, its weights are moved there."""
         for rewrite in rewrites:
             rewrite(self)
             self.graph.sort()  # a fused node may have come before one of its inputs, or after one of its users
             RemoveUnusedNodesPass()(self.model)
+        if side_file:
+            ir.external_data.unload_from_model(self.model, side_file.parent, side_file.name, size_threshold_bytes=1024)
         return bytes(ir.to_proto(self.model).SerializeToString())
 
 

@@ -23,8 +23,12 @@ def compute_in_half(editor: Editor) -> None:
             return value
         if value in halves:
             return halves[value]
-        if value.const_value is not None and value.const_value.size == 1:  # rewrites after this one read scalars
-            return editor.constant(value.const_value.numpy().astype(np.float16))
+        if (weights := value.const_value) is not None:
+            # Not a Cast, which TensorRT's parser would take for weights that change. Lazily, since they may be 4 GB.
+            shape = ir.Shape(weights.shape.numpy())
+            narrowed = ir.LazyTensor(lambda: ir.tensor(weights.numpy().astype(np.float16)), _HALF, shape)
+            halves[value] = editor.initializer(narrowed)
+            return halves[value]
         cast = editor.add("Cast", value, to=int(_HALF))
         cast.shape, cast.dtype = value.shape, _HALF
         return cast

@@ -12,7 +12,7 @@ _FUSED_BIAS_OUTPUTS = 500_000
 
 
 def assume_active(editor: Editor) -> None:
-    """A lane holds only rows that advance, so nothing has to choose between the new state and the old."""
+    """A batch holds only rows that advance, so nothing has to choose between the new state and the old."""
     _assume(editor, "active", True)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import onnx_ir as ir
 
+from rppg_edge.engines.cuda.plugin.node import make_node
 from rppg_edge.engines.cuda.rewrites.editor import Editor, array_of, consumers, operand, producers, row_shape
 from rppg_edge.errors import ModelError
-from rppg_plugin.node import make_node
 
 _TO_VOLUME, _TO_TOKENS = (0, 4, 1, 2, 3), (0, 2, 3, 4, 1)
 

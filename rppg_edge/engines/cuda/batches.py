@@ -12,6 +12,7 @@ import numpy as np
 from rppg_edge.arrays import Floats
 from rppg_edge.engines.cuda.device import Gpu
 from rppg_edge.engines.manifest import StreamSpec
+from rppg_edge.engines.state import next_of
 from rppg_edge.errors import BackendError
 
 BATCH_SIZES = (1, 4, 16, 32)
@@ -72,25 +73,30 @@ class StateBlock:
             self._gpu.copy(self.addresses[name] + slot * size, source.addresses[name] + source_slot * size, size)
 
 
-class Lane:
+class Batch:
     """Set `reset`, `stage` the frames, `launch`, wait for the GPU, then read `pulse`. Every slot advances."""
 
-    def __init__(self, gpu: Gpu, program: Program, spec: StreamSpec, batch: int) -> None:
+    def __init__(self, gpu: Gpu, program: Program, spec: StreamSpec, batch_size: int) -> None:
         self._gpu = gpu
-        self.rows: list[int | None] = [None] * batch  # whose state is in each slot
-        flags_bytes = _aligned(batch)
-        staged = gpu.allocate_pinned(flags_bytes + batch * math.prod(spec.step_shape) * 4)
-        self.reset = staged[:batch].view(np.bool_)
-        self._frames = staged[flags_bytes:].view(np.float32).reshape(batch, *spec.step_shape)
-        self.pulse = gpu.allocate_pinned(batch * spec.step_frames * 4).view(np.float32).reshape(batch, -1)
+        self.rows: list[int | None] = [None] * batch_size  # whose state is in each slot
+        flags_bytes = _aligned(batch_size)
+        staged = gpu.allocate_pinned(flags_bytes + batch_size * math.prod(spec.step_shape) * 4)
+        self.reset = staged[:batch_size].view(np.bool_)
+        self._frames = staged[flags_bytes:].view(np.float32).reshape(batch_size, *spec.step_shape)
+        self.pulse = gpu.allocate_pinned(batch_size * spec.step_frames * 4).view(np.float32).reshape(batch_size, -1)
         inputs, pulse = gpu.allocate(staged.nbytes), gpu.allocate(self.pulse.nbytes)
         self._inputs, self._staged, self._flags_bytes = inputs, staged.ctypes.data, flags_bytes
 
-        self.state = state = StateBlock(gpu, program.state_bytes, batch)
-        following = StateBlock(gpu, program.state_bytes, batch)
-        addresses = {"reset": inputs, "frames": inputs + flags_bytes, "active": gpu.allocate(batch, 1), "pulse": pulse}
+        self.state = state = StateBlock(gpu, program.state_bytes, batch_size)
+        following = StateBlock(gpu, program.state_bytes, batch_size)
+        addresses = {
+            "reset": inputs,
+            "frames": inputs + flags_bytes,
+            "active": gpu.allocate(batch_size, 1),
+            "pulse": pulse,
+        }
         addresses |= state.addresses
-        addresses |= {name.replace("state.", "next.", 1): at for name, at in following.addresses.items()}
+        addresses |= {next_of(name): at for name, at in following.addresses.items()}
         download = (self.pulse.ctypes.data, pulse, self.pulse.nbytes)
 
         def enqueue(compute: Callable[[], None]) -> None:
@@ -98,7 +104,7 @@ class Lane:
             state.copy_from(following)
             gpu.copy(*download)
 
-        steps = [partial(enqueue, compute) for compute in program.bind(batch, addresses)]
+        steps = [partial(enqueue, compute) for compute in program.bind(batch_size, addresses)]
         self._graphs = [_record(gpu, step, program.needs_capture) for step in steps]
 
     def launch(self) -> None:
@@ -111,7 +117,7 @@ class Lane:
             _copy(pairs)
             self._gpu.copy(self._inputs, self._staged, self._flags_bytes + self._frames.nbytes)
             return
-        # Each part uploads while the next is copied, and while earlier lanes compute.
+        # Each part uploads while the next is copied, and while earlier batches compute.
         if len(frames) == 1 and frames[0] is not None:
             pairs = list(zip(self._frames[0], frames[0], strict=True))
         length = -(-len(pairs) // _PARTS)

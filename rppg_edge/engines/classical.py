@@ -1,16 +1,25 @@
-"""The plane-orthogonal-to-skin method (Wang, den Brinker, Stuijk and de Haan, 2017), as a stream."""
+"""Two methods without weights, as streams: POS (Wang et al., 2017) and CHROM (de Haan and Jeanne, 2013).
+
+Both project each window of the skin's colour onto two axes, mix those by their spreads, and add up the windows.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from rppg_edge.arrays import Floats
+from rppg_edge.engines.backends import NUMPY
 from rppg_edge.engines.manifest import Manifest, StreamSpec
 from rppg_edge.engines.rows import SeparateRowsEngine, Stream
 
-_WINDOW_FRAMES = 48  # the paper's 1.6 s
+_FRAME_RATE_HZ = 30.0
+_WINDOW_FRAMES = 48  # the papers' 1.6 s
 _STEP_FRAMES = 4
 _CROP_PX = 24
-# The paper's two axes, negated so that more blood, which darkens green most, reads as positive.
-_PLANE = -np.array([[0.0, 1.0, -1.0], [-2.0, 1.0, 1.0]])
+# Each paper's two axes, signed so that they are added, and so that more blood, which darkens green most, is positive.
+_POS_AXES = -np.array([[0.0, 1.0, -1.0], [-2.0, 1.0, 1.0]])
+_CHROM_AXES = np.array([[3.0, -2.0, 0.0], [-1.5, -1.0, 1.5]])
+_CHROM_BAND_HZ = (40 / 60, 240 / 60)
 _WINDOWS = np.arange(_STEP_FRAMES)[:, None] + np.arange(_WINDOW_FRAMES)
 
 _Y, _X = (np.indices((_CROP_PX, _CROP_PX)).reshape(2, -1) + 0.5) * 2 / _CROP_PX - 1
@@ -29,8 +38,32 @@ def _skin_weights(picture: Floats) -> Floats:
     return weights / max(weights.sum(), 1e-30)
 
 
-class _PosStream:
-    def __init__(self) -> None:
+def _mix(axes: Floats) -> Floats:
+    """(windows, frames, 2) to (windows, frames): the second axis is scaled to the first's spread, and added."""
+    spread = np.sqrt(np.square(axes).sum(axis=1))
+    mixed: Floats = axes[..., 0] + spread[:, :1] / (spread[:, 1:] + 1e-12) * axes[..., 1]
+    return mixed
+
+
+def _band_pass() -> Floats:
+    """An ideal filter's action on one window, as a matrix."""
+    lag = np.subtract.outer(np.arange(_WINDOW_FRAMES), np.arange(_WINDOW_FRAMES))
+    low, high = (2 * edge_hz / _FRAME_RATE_HZ for edge_hz in _CHROM_BAND_HZ)
+    matrix: Floats = high * np.sinc(high * lag) - low * np.sinc(low * lag)
+    return matrix
+
+
+_BAND_PASS, _TAPER = _band_pass(), 2 * np.hanning(_WINDOW_FRAMES + 1)[:-1]
+# Each takes windows of colours relative to their mean, (windows, frames, 3).
+_METHODS: dict[str, Callable[[Floats], Floats]] = {
+    "pos": lambda colours: _mix(colours @ _POS_AXES.T),
+    "chrom": lambda colours: _mix(_BAND_PASS @ (colours @ _CHROM_AXES.T)) * _TAPER,
+}
+
+
+class _ColourStream:
+    def __init__(self, method: Callable[[Floats], Floats]) -> None:
+        self._method = method
         self._steps = 0
         self._pixels = np.zeros((_STEP_FRAMES + 1, _CROP_PX**2, 3))  # the previous frame, then this step's
         self._weights: Floats = _OVAL
@@ -40,9 +73,7 @@ class _PosStream:
     def __call__(self, frames: Floats) -> Floats:
         self._follow_skin(frames.reshape(_STEP_FRAMES, -1, 3))
         windows = self._trace[_WINDOWS]
-        axes = (windows * (_WINDOW_FRAMES / windows.sum(axis=1, keepdims=True)) - 1) @ _PLANE.T
-        spread = np.sqrt(np.square(axes).sum(axis=1))
-        tuned = axes[..., 0] + spread[:, :1] / (spread[:, 1:] + 1e-12) * axes[..., 1]
+        tuned = self._method(windows * (_WINDOW_FRAMES / windows.sum(axis=1, keepdims=True)) - 1)
         total = self._overlap + np.bincount(_WINDOWS.ravel(), tuned.ravel())
         self._overlap[:-_STEP_FRAMES] = total[_STEP_FRAMES:]
         return (total[:_STEP_FRAMES] * (100 / _WINDOW_FRAMES)).astype(np.float32)
@@ -59,11 +90,15 @@ class _PosStream:
         self._trace[-_STEP_FRAMES:] = colours[1:] / colours[0]
 
 
-class PosEngine(SeparateRowsEngine):
-    """The baseline without weights. Its pulse is in percent of the skin's brightness."""
+class ClassicalEngine(SeparateRowsEngine):
+    """Its pulse is in percent of the skin's brightness."""
 
-    backend = "numpy"
-    manifest = Manifest("pos", StreamSpec(30.0, _CROP_PX, 1.0, _STEP_FRAMES, _WINDOW_FRAMES - 1), precision="fp64")
+    backend = NUMPY
+
+    def __init__(self, method: str) -> None:
+        super().__init__()
+        spec = StreamSpec(_FRAME_RATE_HZ, _CROP_PX, 1.0, _STEP_FRAMES, _WINDOW_FRAMES - 1)
+        self.manifest = Manifest(method, spec, precision="fp64")
 
     def _start_stream(self) -> Stream:
-        return _PosStream()
+        return _ColourStream(_METHODS[self.manifest.model])
