@@ -1,6 +1,7 @@
 """One tracked face on its way through an engine."""
 
-from collections import deque
+import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,51 +9,46 @@ from rppg_edge.arrays import Floats
 from rppg_edge.engines.base import Engine
 from rppg_edge.faces.face import Face
 from rppg_edge.readings import Reading, Status
-from rppg_edge.resampling import LONGEST_GAP_S, Resampler
+from rppg_edge.resampling import Bridge, Sample
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.context import CONTEXT_SIZE
 from rppg_edge.vitals.reader import VitalsReader
 
-SLOWEST_FRAME_RATE_HZ = 9.0
-_READING_PERIOD_S = 1.0
+READING_PERIOD_S = 1.0
+
+PulseListener = Callable[[int, Floats, Floats], None]  # takes a face's id, times in seconds, and the model's output
 
 
 class FaceStream:
     def __init__(self, engine: Engine, face: Face, time_s: float, origin_s: float, size_px: tuple[int, int]) -> None:
         """Streams that share `origin_s` fill their steps together, so that one engine call serves them all."""
         self.face = face
-        self._engine, self._spec, self._origin_s = engine, engine.manifest.spec, origin_s
-        self._first_s = self._seen_s = self.read_s = time_s
-        self.due_s = time_s + _READING_PERIOD_S
-        self._slow_gaps: deque[tuple[float, float]] = deque()  # (end, length) in seconds
-        self._start(size_px)
+        self.first_s = self.read_s = time_s
+        self.due_s = time_s + READING_PERIOD_S
+        self.gives_way_s = time_s + policy.PATIENCE_S  # from when another face may have its place
+        self._engine, self._spec, self._origin_s, self._size_px = engine, engine.manifest.spec, origin_s, size_px
+        self._bridge = Bridge(self._spec.frame_rate_hz, origin_s)
+        self._start()
 
-    def _start(self, size_px: tuple[int, int]) -> None:
+    def _start(self) -> None:
         self.row = self._engine.open_row()
-        self.reader = VitalsReader(self._engine.manifest, size_px)
-        self._size_px = size_px
-        self._resampler = Resampler(self._spec.frame_rate_hz, self._origin_s)
-        self._waiting: list[tuple[float, Floats]] = []
+        self.reader = VitalsReader(self._engine.manifest, self._size_px)
+        self._waiting: list[Sample] = []
         self._newest: Floats | None = None
-        self._aligned = False
+        self._unanswered_s = [math.inf] * self._spec.delay_frames  # the times of the model's next outputs
 
-    def add(self, crop: Floats, context: Floats, time_s: float, size_px: tuple[int, int]) -> None:
-        previous_s, self._seen_s = self._seen_s, time_s
-        gap_s = time_s - previous_s
-        if gap_s * SLOWEST_FRAME_RATE_HZ > 1:
-            # One long gap is a break, after which the face warms up again. Several in a row are a slow camera.
-            in_a_row = self._slow_gaps and self._slow_gaps[-1][0] == previous_s
-            self._slow_gaps.append((time_s, gap_s if in_a_row else min(gap_s, LONGEST_GAP_S)))
-        if gap_s > LONGEST_GAP_S or size_px != self._size_px:
+    def add(self, crop: Floats, context: Floats, time_s: float) -> None:
+        """Take a frame that shows the face."""
+        if self._newest is not None and not self._bridge.reaches(time_s):
             self.close()
-            self._start(size_px)
-        for sample_s, values in self._resampler.push(np.concatenate([crop.ravel(), context]), time_s):
-            if (
-                self._aligned
-                or round((sample_s - self._origin_s) * self._spec.frame_rate_hz) % self._spec.step_frames == 0
-            ):
-                self._aligned = True
-                self._waiting.append((sample_s, values))
+            self._start()
+        for sample in self._bridge.push(np.concatenate([crop.ravel(), context]), time_s):
+            if self._newest is not None or self._begins_step(sample.time_s):
+                self._waiting.append(sample)
+                self._newest = sample.values
+
+    def _begins_step(self, time_s: float) -> bool:
+        return round((time_s - self._origin_s) * self._spec.frame_rate_hz) % self._spec.step_frames == 0
 
     @property
     def has_step(self) -> bool:
@@ -60,31 +56,43 @@ class FaceStream:
 
     def take_step(self) -> Floats:
         spec = self._spec
-        taken, self._waiting = self._waiting[: spec.step_frames], self._waiting[spec.step_frames :]
-        values = np.array([sample for _, sample in taken])
+        times_s, samples, seen = zip(*self._waiting[: spec.step_frames], strict=True)
+        del self._waiting[: spec.step_frames]
+        self._unanswered_s += times_s
+        values = np.array(samples)
         crops = np.ascontiguousarray(values[:, :-CONTEXT_SIZE]).reshape(spec.step_frames, -1, 3)
-        if real := sum(sample_s <= self._seen_s + 1e-3 for sample_s, _ in taken):
-            self.reader.add_frames(crops[:real], values[:real, -CONTEXT_SIZE:], taken[real - 1][0])
-        self._newest = taken[-1][1]
+        if real := spec.step_frames - times_s.count(math.inf):
+            contexts = values[:real, -CONTEXT_SIZE:]
+            self.reader.add_frames(crops[:real], contexts, times_s[real - 1], np.array(seen[:real]))
         return crops.reshape(spec.step_frames, spec.crop_px, spec.crop_px, 3)
+
+    def add_pulse(self, pulse: Floats, listener: PulseListener | None) -> None:
+        """Take the model's answer to a step."""
+        self.reader.add_pulse(pulse)
+        if listener:
+            times_s = np.array(self._unanswered_s[: len(pulse)])
+            if (real := np.isfinite(times_s)).any():
+                listener(self.face.face_id, times_s[real], pulse[real])
+        del self._unanswered_s[: len(pulse)]
 
     def pad(self) -> None:
         """Repeat the last frame until the model has answered for it."""
-        newest = self._waiting[-1][1] if self._waiting else self._newest
-        if newest is not None:
+        if self._newest is not None:
             delay = self._spec.delay_frames
-            self._waiting += [(np.inf, newest)] * (delay + -(len(self._waiting) + delay) % self._spec.step_frames)
+            count = delay + -(len(self._waiting) + delay) % self._spec.step_frames
+            self._waiting += [Sample(math.inf, self._newest, False)] * count
 
-    def read(self, time_s: float) -> Reading:
+    def read(self, time_s: float, camera_is_slow: bool) -> Reading:
         self.read_s = time_s
-        self.due_s += _READING_PERIOD_S * max(1, (time_s - self.due_s) // _READING_PERIOD_S + 1)
-        while self._slow_gaps and self._slow_gaps[0][0] <= time_s - policy.LONGEST_WINDOW_S:
-            self._slow_gaps.popleft()
+        self.due_s += READING_PERIOD_S * max(1, (time_s - self.due_s) // READING_PERIOD_S + 1)
         if not self.face.visible:
             return Reading(self.face.face_id, time_s, Status.NO_FACE)
-        if sum(gap_s for _, gap_s in self._slow_gaps) > 0.25 * min(time_s - self._first_s, policy.LONGEST_WINDOW_S):
+        if camera_is_slow:
             return Reading(self.face.face_id, time_s, Status.FRAME_RATE_TOO_LOW)
-        return self.reader.read(self.face, time_s)
+        reading = self.reader.read(self.face, time_s)
+        if reading.status is Status.OK:
+            self.gives_way_s = time_s + policy.PATIENCE_ONCE_READ_S
+        return reading
 
     def close(self) -> None:
         self._engine.close_row(self.row)

@@ -1,23 +1,21 @@
 """The SDK's front door: frames in, readings out."""
 
-import math
 from collections.abc import Sequence
-from numbers import Real
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from rppg_edge.arrays import Pixels
+from rppg_edge.clock import StreamClock, Tick
 from rppg_edge.engines.base import Engine
 from rppg_edge.engines.select import open_engine
 from rppg_edge.errors import InputError
-from rppg_edge.face_stream import FaceStream
+from rppg_edge.face_stream import FaceStream, PulseListener
+from rppg_edge.faces.boxes import faces_of_boxes
 from rppg_edge.faces.crop import crop_face
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.tracker import FaceTracker
-from rppg_edge.frames import Frame
+from rppg_edge.frames import Frame, FrameData
 from rppg_edge.readings import Reading, Status
-from rppg_edge.resampling import LONGEST_GAP_S
 from rppg_edge.vitals.context import ContextSampler
 
 # Timestamps are rounded, so a reading may fall due a hair after the frame that should carry it.
@@ -42,15 +40,16 @@ class Monitor:
         self.engine = engine or open_engine(model, backend)
         self.engine.prepare(max_faces)  # or the stream would stall when a second face arrives
         self.faces: list[Face] = []  # where they were in the last frame
+        self.on_pulse: PulseListener | None = None  # gets every sample, trusted or not
         self._owns_engine = engine is None
         self._streams: dict[int, FaceStream] = {}
         self._contexts = ContextSampler()
-        self._time_s = -math.inf
+        self._clock = StreamClock()
         self._origin_s = 0.0
         self._closed = False
 
     def push(
-        self, frame: Pixels | Frame, time_s: float, pixel_format: str = "bgr", boxes: ArrayLike | None = None
+        self, frame: FrameData | Frame, time_s: float, pixel_format: str = "bgr", boxes: ArrayLike | None = None
     ) -> list[Reading]:
         """Take a frame and its capture time, and return the readings that became due: one per face per second.
 
@@ -58,24 +57,22 @@ class Monitor:
         """
         if self._closed:
             raise InputError("this Monitor is closed; make a new one")
-        if not isinstance(time_s, Real) or not math.isfinite(time_s):
-            raise InputError(f"time_s is {time_s!r}; pass the frame's capture time as a finite number of seconds")
-        time_s = float(time_s)
         picture = frame if isinstance(frame, Frame) else Frame(frame, pixel_format)
-
-        readings = []
-        if time_s <= self._time_s:
-            if self._time_s - time_s <= LONGEST_GAP_S:
-                return []  # repeated or out of order
-            readings = self._forget(self._time_s)
+        if boxes is not None:
+            faces_of_boxes(boxes, picture)  # a frame that is refused must change nothing
+        previous_s = self._clock.time_s
+        tick = self._clock.tick(time_s)
+        if tick is Tick.STALE:
+            return []
+        readings = self._forget(previous_s) if tick is Tick.REWOUND else []
+        time_s = self._clock.time_s
         self.faces = self._track(picture, time_s, boxes)
-        self._time_s = time_s
         present = {face.face_id for face in self.faces}
         readings += self._end([face_id for face_id in self._streams if face_id not in present], time_s)
         if self.faces:
             self._crop(picture, time_s)
             self._infer()
-            readings += self._read(time_s + _EARLY_S)
+            readings += self._read([stream for stream in self._streams.values() if stream.due_s <= time_s + _EARLY_S])
         return readings
 
     def flush(self) -> list[Reading]:
@@ -83,12 +80,15 @@ class Monitor:
         for stream in self._streams.values():
             stream.pad()
         self._infer()
-        readings = self._read(math.inf)
-        self._forget(self._time_s)
-        return readings
+        # The last frame's own reading lacks the samples that the model had yet to answer for.
+        just_read = {face_id for face_id, stream in self._streams.items() if stream.read_s == self._clock.time_s}
+        readings = self._read(list(self._streams.values()))
+        self._forget(self._clock.time_s)
+        self._clock.reset()
+        return [reading for reading in readings if reading.pulse or reading.face_id not in just_read]
 
     def close(self) -> None:
-        self._forget(self._time_s)
+        self._forget(self._clock.time_s)
         if self._owns_engine and not self._closed:
             self.engine.close()
         self._closed = True
@@ -114,17 +114,16 @@ class Monitor:
             stream.face = face
             if face.visible:
                 crop = crop_face(frame, face, spec.crop_px, spec.crop_margin)
-                stream.add(crop, contexts[face.face_id], time_s, size_px)
+                stream.add(crop, contexts[face.face_id], time_s)
 
     def _infer(self) -> None:
         while ready := [stream for stream in self._streams.values() if stream.has_step]:
             pulses = self.engine.step({stream.row: stream.take_step() for stream in ready})
             for stream in ready:
-                stream.reader.add_pulse(pulses[stream.row])
+                stream.add_pulse(pulses[stream.row], self.on_pulse)
 
-    def _read(self, due_by_s: float) -> list[Reading]:
-        due = (stream for stream in self._streams.values() if stream.due_s <= due_by_s and stream.read_s < self._time_s)
-        return [stream.read(self._time_s) for stream in due]
+    def _read(self, streams: Sequence[FaceStream]) -> list[Reading]:
+        return [stream.read(self._clock.time_s, self._clock.is_slow(stream.first_s)) for stream in streams]
 
     def _end(self, face_ids: Sequence[int], time_s: float) -> list[Reading]:
         for face_id in face_ids:
@@ -133,5 +132,5 @@ class Monitor:
 
     def _forget(self, time_s: float) -> list[Reading]:
         self._tracker.reset()
-        self.faces, self._time_s = [], -math.inf
+        self.faces = []
         return self._end(list(self._streams), time_s)

@@ -1,11 +1,12 @@
 """From frames at any times to samples on a model's even grid."""
 
 import math
+from typing import NamedTuple
 
 from rppg_edge.arrays import Floats
 
-# Over a longer gap a beat could be missing, so what follows is a new stream.
-LONGEST_GAP_S = 0.5
+LONGEST_GAP_S = 0.5  # over a longer one a beat could be missing
+LONGEST_BRIDGE_S = 4.0  # a little longer than the tracker waits for a covered face
 _TOLERANCE_STEPS = 1e-3
 
 
@@ -48,3 +49,29 @@ class Resampler:
             samples.append((self._origin_s + self._next / self._rate_hz, sample))
             self._next += 1
         return samples
+
+
+class Sample(NamedTuple):
+    time_s: float
+    values: Floats
+    seen: bool  # False where it only stands in for a face out of sight
+
+
+class Bridge:
+    """One face's crops on a model's grid, with a straight line across a loss: a jump would ring in the model."""
+
+    def __init__(self, rate_hz: float, origin_s: float) -> None:
+        self._rate_hz, self._origin_s = rate_hz, origin_s
+        self._resampler = Resampler(rate_hz, origin_s)
+        self._last_s = -math.inf
+
+    def reaches(self, time_s: float) -> bool:
+        """Whether a crop at this time would continue the stream, and not begin another."""
+        return time_s - self._last_s <= LONGEST_BRIDGE_S
+
+    def push(self, values: Floats, time_s: float) -> list[Sample]:
+        """The samples that became known. Push only the frames that show the face."""
+        if not self.reaches(time_s):
+            self._resampler, self._last_s = Resampler(self._rate_hz, self._origin_s), time_s
+        near, self._last_s = time_s - self._last_s <= LONGEST_GAP_S, time_s
+        return [Sample(at_s, sample, near) for at_s, sample in self._resampler.push(values, time_s)]

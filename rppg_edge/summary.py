@@ -1,18 +1,49 @@
 """One result per face for a whole source, from its readings, in memory that does not grow with time."""
 
-from collections import Counter, defaultdict
+import math
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rppg_edge.arrays import Floats
-from rppg_edge.readings import SLOW_VITALS, FaceSummary, Reading, Status
+from rppg_edge.face_stream import READING_PERIOD_S
+from rppg_edge.readings import SLOW_VITALS, BoxId, FaceSummary, Reading, Status
+from rppg_edge.vitals import policy
 
-# Given long enough, noise passes now and then. A good stretch is this many readings in a row that agree,
-# one of them this sure.
-_GOOD_RUN = 3
-_SURE = 0.9
-_AGREEMENT_BPM = 8.0
 _DEPARTED_S = 60.0  # far longer than the tracker waits for a covered face
+
+
+@dataclass
+class _Seconds:
+    """Sums over `ok` readings, each weighted by the time that it stands for."""
+
+    count: int = 0
+    covered_s: float = 0.0
+    rate_sum: float = 0.0
+    confidence_sum: float = 0.0
+    lowest_bpm: float = math.inf
+    highest_bpm: float = -math.inf
+    slow: Counter[tuple[str, float]] = field(default_factory=Counter)  # how often each slow vital had each value
+
+    @classmethod
+    def of(cls, reading: Reading, rate_bpm: float, span_s: float) -> "_Seconds":
+        slow = Counter((name, value) for name in SLOW_VITALS if (value := getattr(reading, name)) is not None)
+        return cls(1, span_s, span_s * rate_bpm, span_s * reading.confidence, rate_bpm, rate_bpm, slow)
+
+    def add(self, other: "_Seconds") -> None:
+        self.count += other.count
+        self.covered_s += other.covered_s
+        self.rate_sum += other.rate_sum
+        self.confidence_sum += other.confidence_sum
+        self.lowest_bpm = min(self.lowest_bpm, other.lowest_bpm)
+        self.highest_bpm = max(self.highest_bpm, other.highest_bpm)
+        self.slow.update(other.slow)
+
+    def median(self, vital: str) -> float | None:
+        values = sorted(value for name, value in self.slow if name == vital)
+        totals = np.cumsum([self.slow[vital, value] for value in values])
+        return values[int(np.searchsorted(totals, totals[-1] / 2))] if values else None
 
 
 class _Tally:
@@ -20,65 +51,59 @@ class _Tally:
         self.readings: list[Reading] = []
         self.lost_s: float | None = None
         self._statuses: Counter[Status] = Counter()
-        self._run: list[tuple[float, float, float]] = []  # the latest rates, with confidence and weight
-        self._uncounted = 0
-        self._sure = False
-        # By whole bpm: sums of weight, of weight x rate and of weight x confidence.
-        self._sums: defaultdict[int, Floats] = defaultdict(lambda: np.zeros(3))
-        self._slow: dict[str, Counter[float]] = {name: Counter() for name in SLOW_VITALS}
+        self._trusted, self._pending = _Seconds(), _Seconds()
+        self._run = 0  # `ok` readings in a row
+        self._time_s = -math.inf
+        self._seen_s = 0.0
+        self._box_id: BoxId | None = None
+        self._box_sums: Floats = np.zeros(5)  # and their count
 
     def add(self, reading: Reading) -> None:
-        self._statuses[reading.status] += 1
         self.lost_s = reading.time_s if reading.status is Status.NO_FACE else None
-        rate_bpm = reading.heart_rate_bpm
-        if rate_bpm is None or (self._run and abs(rate_bpm - self._run[-1][0]) > _AGREEMENT_BPM):
-            self._run, self._uncounted, self._sure = [], 0, False
-        if rate_bpm is None:
+        span_s, self._time_s = min(reading.time_s - self._time_s, READING_PERIOD_S), reading.time_s
+        if span_s <= 0:  # the end of a source, at the time of the last reading
             return
-        # The first windows are short, and see the same few seconds again and again.
-        weight = min(len(self._run) + 1, 6) ** 2 * reading.confidence
-        self._run = [*self._run[-5:], (rate_bpm, reading.confidence, weight)]
-        self._uncounted += 1
-        self._sure |= reading.confidence >= _SURE
-        if len(self._run) >= _GOOD_RUN:
-            self._count_run()
-        for name, values in self._slow.items():
-            if (value := getattr(reading, name)) is not None:
-                values[value] += 1
+        self._statuses[reading.status] += 1
+        self._seen_s += span_s * (self.lost_s is None)
+        self._box_id = reading.box_id
+        if reading.box:
+            self._box_sums += (*reading.box, 1)
+        if reading.heart_rate_bpm is None:
+            self._run, self._pending = 0, _Seconds()
+            return
+        self._run += 1
+        self._pending.add(_Seconds.of(reading, reading.heart_rate_bpm, span_s))
+        if self._run >= policy.TRUSTED_RUN_READINGS:
+            self._trusted.add(self._pending)
+            self._pending = _Seconds()
 
     def summarise(self, face_id: int) -> FaceSummary:
         failures = self._statuses.copy()
         for status in (Status.OK, Status.WARMING_UP, Status.NO_FACE):
             del failures[status]
-        # A short clip can end before its run is whole. That run counts if little came before it.
-        before = failures.total() + self._statuses[Status.OK] - self._uncounted
-        if not self._sums and before <= 2 * (self._uncounted - 1):
-            self._count_run()
-        if not self._sums:
-            fallback = Status.NO_PULSE if self._statuses[Status.OK] else Status.WARMING_UP
-            return FaceSummary(
-                face_id, max(failures, key=failures.__getitem__, default=fallback), readings=tuple(self.readings)
-            )
-        # A mean around the median: of two plateaus it gives one, and not a rate between them that never was.
-        middle_bpm = _median({rate: sums[0] for rate, sums in self._sums.items()})
-        near = [sums for rate, sums in self._sums.items() if abs(rate - middle_bpm) <= _AGREEMENT_BPM]
-        weight, rate_sum, confidence_sum = np.sum(near, axis=0).tolist()
-        slow = [_median(dict(values)) if values else None for values in self._slow.values()]
-        rate_bpm, confidence = round(rate_sum / weight, 2), round(confidence_sum / weight, 3)
-        return FaceSummary(face_id, Status.OK, rate_bpm, confidence, slow[0], slow[1], slow[2], tuple(self.readings))
+        status = max(failures, key=failures.__getitem__, default=Status.TOO_SHORT)
+        if status is Status.NO_PULSE and self._seen_s < policy.SHORTEST_CLIP_S:
+            status = Status.TOO_SHORT
+        x, y, width, height = (self._box_sums[:4] / max(self._box_sums[4], 1)).round(1).tolist()
+        box = (x, y, width, height) if self._box_sums[4] else None
+        summary = FaceSummary(face_id, status, readings=tuple(self.readings), box_id=self._box_id, box=box)
 
-    def _count_run(self) -> None:
-        if not self._sure:
-            return
-        for rate_bpm, confidence, weight in self._run[max(0, len(self._run) - self._uncounted) :]:
-            self._sums[round(rate_bpm)] += (weight, weight * rate_bpm, weight * confidence)
-        self._uncounted = 0
-
-
-def _median(weights: dict[float, float]) -> float:
-    values = sorted(weights)
-    totals = np.cumsum([weights[value] for value in values])
-    return values[int(np.searchsorted(totals, totals[-1] / 2))]
+        seconds = self._trusted
+        before = failures.total() + self._statuses[Status.OK] - self._run
+        if not seconds.count and before <= policy.FAILURES_PER_CUT_READING * (self._run - 1):
+            seconds = self._pending
+        if not seconds.count:
+            return summary
+        return replace(
+            summary,
+            status=Status.OK,
+            heart_rate_bpm=round(seconds.rate_sum / seconds.covered_s, 2),
+            confidence=round(seconds.confidence_sum / seconds.covered_s, 3),
+            lowest_bpm=seconds.lowest_bpm,
+            highest_bpm=seconds.highest_bpm,
+            trusted_s=round(seconds.covered_s, 1),
+            **{name: seconds.median(name) for name in SLOW_VITALS},  # type: ignore[arg-type]
+        )
 
 
 class Summaries:

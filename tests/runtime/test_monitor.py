@@ -75,13 +75,37 @@ def test_a_jump_is_followed_within_ten_seconds_with_no_rate_between():
     assert all(min(abs(rate - 70), abs(rate - 110)) < 4 for rate in rates(readings))
 
 
-@pytest.mark.parametrize("shift_s", [-1000, -3, 0.7, 3600])
+@pytest.mark.parametrize("shift_s", [-1000, -3, 5, 3600])
 def test_a_break_in_time_starts_afresh(shift_s):
     frames = ((frame, time_s + shift_s * (time_s >= 6.5)) for frame, time_s in face_at(seconds(13)))
     readings = watch(frames)
     assert [reading.status for reading in readings[6:]].count("warming_up") >= 3
     assert readings[-1].status == "ok"
     np.testing.assert_allclose(rates(readings), 75, atol=1.5)
+
+
+@pytest.mark.parametrize("gap_s", [0.3, 0.7, 2.9])
+def test_a_pause_in_the_frames_costs_only_those_frames(gap_s):
+    readings = watch(face_at([time_s for time_s in seconds(14) if not 8.5 < time_s < 8.5 + gap_s]))
+    assert {reading.face_id for reading in readings} == {0}
+    assert {reading.status for reading in readings if reading.time_s > 12.5} == {"ok"}
+    assert not {"warming_up", "frame_rate_too_low"} & {reading.status for reading in readings if reading.time_s > 6}
+    np.testing.assert_allclose(rates(readings), 75, atol=2)
+    told_s = np.concatenate([reading.pulse_times_s for reading in readings])
+    assert gap_s < 0.5 or not ((told_s > 8.55) & (told_s < 8.45 + gap_s)).any()
+
+
+@pytest.mark.parametrize("extra_frames", [0, 1, 2, 9])
+def test_flushing_gives_the_whole_waveform_whenever_the_last_reading_was(extra_frames):
+    box, times_s = [(73, 65, 110, 110)], np.arange(210 + extra_frames) / 30
+    heard = []
+    with Monitor() as monitor:
+        monitor.on_pulse = lambda face_id, at_s, values: heard.extend(zip(at_s, values, strict=True))
+        readings = [r for frame, time_s in face_at(times_s) for r in monitor.push(frame, time_s, boxes=box)]
+        readings += monitor.flush()
+    np.testing.assert_allclose(np.concatenate([reading.pulse_times_s for reading in readings]), times_s, atol=1e-3)
+    told = np.concatenate([reading.pulse for reading in readings])
+    np.testing.assert_allclose(heard, np.c_[times_s, told], atol=1e-4)
 
 
 def test_repeated_and_late_frames_change_nothing(steady):
@@ -153,7 +177,7 @@ def test_faces_that_arrive_at_different_times_share_engine_calls():
     np.testing.assert_allclose(rates(readings[-2:]), [60, 90], atol=1)
 
 
-@pytest.mark.parametrize("time_s", [math.nan, math.inf, None, "3"])
+@pytest.mark.parametrize("time_s", [math.nan, math.inf, None, "3", 1e300, -(10**400), 1.8e18, np.float32(1.8e9)])
 def test_a_bad_time_is_refused_and_harms_nothing(time_s):
     frames = painted_frames(75, 7, **SIZE)
     with Monitor() as monitor:
@@ -162,6 +186,17 @@ def test_a_bad_time_is_refused_and_harms_nothing(time_s):
         with pytest.raises(InputError, match="time_s"):
             monitor.push(frame, time_s)
         assert rates(reading for frame, good_s in frames for reading in monitor.push(frame, good_s))
+
+
+def test_bad_boxes_at_an_earlier_time_end_no_face():
+    frames = list(face_at(seconds(7)))
+    with Monitor() as monitor:
+        for frame, time_s in frames[:-1]:
+            monitor.push(frame, time_s)
+        with pytest.raises(InputError, match="box"):
+            monitor.push(frame, 0.0, boxes=[[1, 2, 3]])
+        readings = monitor.push(*frames[-1]) + monitor.flush()
+    assert {(reading.face_id, reading.status) for reading in readings} == {(0, "ok")}
 
 
 def test_a_closed_monitor_says_so():
