@@ -15,7 +15,8 @@ _LIGHT_PERIOD_S = 0.25
 # A scene is dark or white if three quarters of it are, so one lamp or one shadow does not decide.
 _DARK_LEVEL = 45  # of green: the level under which a face with no pulse is called too dark
 _WHITE_LEVEL = 250
-_CLOSEST = 0.75  # of the frame's shorter side: the forehead and the background are then leaving the picture
+# The head is about 1.3 face sizes tall and 1.1 wide, so past these shares of the frame it no longer fits.
+_CLOSEST_OF_HEIGHT, _CLOSEST_OF_WIDTH = 0.77, 0.9
 _FURTHEST_OFF_CENTRE = 0.27  # of the frame's width or height: a little beyond the middle half
 _HINT_MARGIN = 0.05  # a hint lasts until the face is this share inside its limit, so that it does not flicker
 _BYSTANDER_SIZE = 0.5  # of the largest face: twice as far away, or on a poster
@@ -103,7 +104,7 @@ class Guide:
             if side_px > face.size_px
         ]
         shares_of_limit = {
-            "too_close": face.size_px / (_CLOSEST * min(frame.width, frame.height)),
+            "too_close": face.size_px / min(_CLOSEST_OF_HEIGHT * frame.height, _CLOSEST_OF_WIDTH * frame.width),
             "off_centre": max(offsets, default=0.0),
         }
         shown = self.for_face(face.face_id).code

@@ -63,7 +63,7 @@ def test_a_fault_comes_before_the_framing():
 
 def test_a_hint_does_not_flicker_at_its_limit():
     guide = Guide()
-    codes = [guide.update(scene(), 0, [Face(0, 320, 240, size_px)]).code for size_px in (358, 362, 358, 362, 330)]
+    codes = [guide.update(scene(), 0, [Face(0, 320, 240, size_px)]).code for size_px in (368, 372, 368, 372, 330)]
     assert codes == ["warming_up", "too_close", "too_close", "too_close", "warming_up"]
 
 
