@@ -1,17 +1,21 @@
 """Plays a whole source through a Monitor."""
 
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from threading import Timer
-from typing import Any
+from typing import Any, Protocol
 
+from rppg_edge.engines.base import Engine
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
+from rppg_edge.guidance import Guidance, Guide
 from rppg_edge.monitor import Monitor
-from rppg_edge.readings import FaceSummary, Reading
-from rppg_edge.sources import Source, open_source
+from rppg_edge.readings import FaceSummary, Reading, Status
+from rppg_edge.sources import Source, open_source, require_positive
+from rppg_edge.sources.iterable import FrameIterable, TimedFrames
 from rppg_edge.summary import Summaries
 
 FORMAT_VERSION = 1
@@ -30,6 +34,11 @@ class Measurement:
     faces: tuple[FaceSummary, ...]
     dropped_frames: int = 0  # by a live source, because they were not taken in time
     warnings: tuple[str, ...] = ()  # what went wrong with the source: cut off, damaged, reconnected
+    detector: str | None = None
+    size_px: tuple[int, int] | None = None  # the last frame's width and height
+    scene_status: Status = Status.NO_FACE  # why no face was seen, for most of the time that none was
+    complete: bool = True  # read to its end, and without a warning
+    error: str | None = None  # from `measure_many`: why the source could not be read
 
     @property
     def heart_rate_bpm(self) -> float | None:
@@ -43,43 +52,69 @@ class Measurement:
 
 
 class Observer:
-    """Follows a measurement as it runs. Override what is needed."""
+    """Follows a measurement as it runs. Override what is needed. Each frame brings these calls, in this order."""
+
+    def on_guidance(self, guidance: Guidance, guide: Guide) -> None:
+        """What to tell the nearest person, or why nobody is seen. `guide` has the same for each face."""
 
     def on_reading(self, reading: Reading) -> None:
-        """Called for each reading, before the frame that made it due."""
+        """Called for each reading that the frame made due, and for the last ones after the last frame."""
 
     def on_frame(self, frame: Frame, time_s: float, faces: Sequence[Face]) -> None:
-        """Called for each frame, with the faces in it."""
+        """Called with the faces in the frame."""
+
+
+class MonitorLike(Protocol):
+    """What `play` needs of a Monitor."""
+
+    engine: Engine
+
+    @property
+    def detector_name(self) -> str | None: ...
+
+    @property
+    def faces(self) -> list[Face]: ...
+
+    def push(self, frame: Frame, time_s: float) -> list[Reading]: ...
+
+    def flush(self) -> list[Reading]: ...
 
 
 def measure(
-    source: str | int | os.PathLike[str] | Source,
+    source: str | int | os.PathLike[str] | Source | TimedFrames,
     *,
-    model: str | os.PathLike[str] = "lite",
-    backend: str = "auto",
-    detector: str = "cascade",
-    max_faces: int = 4,
     frame_rate_hz: float | None = None,
     limit_s: float | None = None,
+    pixel_format: str = "bgr",
+    **monitor_options: Any,
 ) -> Measurement:
-    """Measure a source to its end, or for `limit_s`. Without that, a live one runs until its `stop` is called."""
+    """Measure a source to its end, or for `limit_s`. Without that, a live one runs until its `stop` is called.
+
+    `source` may also be any iterable of `(frame, time_s)`, whose arrays are in `pixel_format`. Other options are
+    `Monitor`'s.
+    """
+    require_positive(frame_rate=frame_rate_hz, limit=limit_s)
     with ExitStack() as stack:
-        if not isinstance(source, Source):
-            source = stack.enter_context(open_source(source, frame_rate_hz=frame_rate_hz))
-        monitor = Monitor(model=os.fspath(model), backend=backend, detector=detector, max_faces=max_faces)
-        return play(source, stack.enter_context(monitor), limit_s=limit_s)
+        if isinstance(source, Source):
+            frames = source
+        elif isinstance(source, str | int | os.PathLike) or not isinstance(source, Iterable):
+            frames = stack.enter_context(open_source(source, frame_rate_hz=frame_rate_hz))
+        else:
+            frames = FrameIterable(source, pixel_format, frame_rate_hz)
+        return play(frames, stack.enter_context(Monitor(**monitor_options)), limit_s=limit_s)
 
 
 def play(
     source: Source,
-    monitor: Monitor,
+    monitor: MonitorLike,
     observers: Sequence[Observer] = (),
     *,
     keep_readings: bool = True,
     limit_s: float | None = None,
 ) -> Measurement:
     """Push an open source through an open monitor. Without `keep_readings`, memory does not grow with its length."""
-    summaries = Summaries(keep_readings=keep_readings)
+    summaries, guide = Summaries(keep_readings=keep_readings), Guide()
+    faceless: Counter[Status] = Counter()
 
     def report(readings: list[Reading]) -> None:
         for reading in readings:
@@ -87,17 +122,24 @@ def play(
             for observer in observers:
                 observer.on_reading(reading)
 
-    frames, span_s, last_s = 0, 0.0, 0.0
+    frames, span_s, last_s, size_px = 0, 0.0, 0.0, None
     # A live source that is down delivers no frame to end on.
     deadline = Timer((limit_s or 0) + _LATE_S, source.stop)
     try:
         for frame, time_s in source:
+            readings = monitor.push(frame, time_s)
+            time_s = float(time_s)
             if frames:
                 span_s += max(time_s - last_s, 0.0)
             elif limit_s and source.live:
                 deadline.start()
-            frames, last_s = frames + 1, time_s
-            report(monitor.push(frame, time_s))
+            frames, last_s, size_px = frames + 1, time_s, (frame.width, frame.height)
+            guidance = guide.update(frame, time_s, monitor.faces, readings)
+            if not monitor.faces:
+                faceless[guidance.status] += 1
+            for observer in observers:
+                observer.on_guidance(guidance, guide)
+            report(readings)
             for observer in observers:
                 observer.on_frame(frame, time_s, monitor.faces)
             if limit_s and span_s >= limit_s:
@@ -116,4 +158,8 @@ def play(
         faces=tuple(summaries.faces()),
         dropped_frames=source.dropped_frames,
         warnings=tuple(source.warnings),
+        detector=monitor.detector_name,
+        size_px=size_px,
+        scene_status=max(faceless, key=faceless.__getitem__, default=Status.NO_FACE),
+        complete=not (source.stopped or source.warnings or (limit_s and span_s >= limit_s)),
     )

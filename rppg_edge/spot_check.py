@@ -49,6 +49,7 @@ class SpotCheck:
         self.duration_s = float(duration_s)
         self._monitor = Monitor(**monitor_options)
         self.engine = self._monitor.engine
+        self.detector_name = self._monitor.detector_name
         self._guide = Guide(one_person=True)
         self._result: FaceSummary | None = None
         self._start(None)

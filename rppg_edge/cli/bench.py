@@ -2,9 +2,10 @@
 
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import click
 
@@ -12,13 +13,10 @@ from rppg_edge.cli.options import OutputFile, engine_options, overwrite_option, 
 from rppg_edge.errors import BackendError, InputError
 from rppg_edge.files import OutputKind, atomic_path, starts_with
 
-if TYPE_CHECKING:
-    from rppg_training.networks.streaming import Network
-
 _PLOT = OutputKind("plot from bench", starts_with(rb'<svg [^>]*aria-label="ms a call: '))
 _SIZES = {"480p": "640x480", "720p": "1280x720", "1080p": "1920x1080", "4k": "3840x2160"}
 _INPUTS = ("h264", "bgr", "rgb", "bgra", "rgba", "nv12", "nv21", "i420", "yuyv", "gray")
-_PAPER_MODELS = ("up-phys", "tda-phys-tiny", "tda-phys-small", "tda-phys-base", "tda-phys-giant")
+_UNTRAINED = ("tda-phys-tiny", "tda-phys-small", "tda-phys-base", "tda-phys-giant")
 
 
 def _size(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -29,8 +27,8 @@ def _size(context: click.Context, parameter: click.Parameter, text: str) -> tupl
 
 
 @click.command(
-    epilog=f"--model also takes a checkpoint, or {', '.join(_PAPER_MODELS)}, which are timed on random weights "
-    "unless they ship with the package. Exporting these needs the export extra."
+    epilog=f"--model also takes a checkpoint, or {', '.join(_UNTRAINED)}, which are timed on random weights. "
+    "Exporting these needs the export extra."
 )
 @engine_options
 @click.option("--precision", type=click.Choice(["fp32", "fp16"]), help="By default the model file's own, or fp32.")
@@ -88,48 +86,27 @@ def _runnable(model: str, backend: str, precision: str | None, folder: Path) -> 
     """The model as `Monitor` takes it, exported into `folder` if there is no such file yet."""
     from rppg_edge.engines.cuda import probe
     from rppg_edge.engines.manifest import read_manifest
-    from rppg_edge.engines.select import CHECKPOINT_SUFFIXES, WEIGHTS_DIR, find_model
+    from rppg_edge.engines.select import CHECKPOINT_SUFFIXES, CLASSICAL_MODELS, WEIGHTS_DIR, find_model
 
     shipped = model in {path.stem for path in WEIGHTS_DIR.glob("*.onnx")}
-    untrained = model in _PAPER_MODELS and not shipped
+    untrained = model in _UNTRAINED
     if not untrained and Path(model).suffix.lower() not in CHECKPOINT_SUFFIXES:
         if precision is None:
             return model
-        if model == "pos" or find_model(model).suffix != ".onnx":
+        if model in CLASSICAL_MODELS or find_model(model).suffix != ".onnx":
             raise InputError(f"the precision of {model} is fixed; leave out --precision")
         if read_manifest(find_model(model)).precision == precision:
             return model
         if not shipped:
             raise InputError(f"{model} is not {precision}; give its checkpoint, or leave out --precision")
 
-    problems = {"onnx-cuda": probe.onnx_cuda_problem, "tensorrt": probe.tensorrt_problem}
-    if backend in problems:
-        probe.require(backend, problems[backend]())  # before the slow export
-    try:
-        from rppg_export import export_onnx
-        from rppg_training.checkpoints import load_checkpoint
-    except ModuleNotFoundError as error:
-        raise BackendError(
-            f'exporting {model} needs the package {error.name}; run `pip install ".[export]"` in the rppg-edge folder'
-        ) from error
+    probe.require(backend, probe.backend_problem(backend))  # before the slow export
     click.echo(f"Exporting {model}{' with random weights' if untrained else ''}...", err=True)
-    path = folder / "model.onnx"
-    export_onnx(_untrained(model) if untrained else load_checkpoint(model), path, precision or "fp32")
-    return str(path)
-
-
-def _untrained(model: str) -> "Network":
-    import torch
-
-    from rppg_training.networks.tda_phys import TdaPhys, TdaPhysConfig
-    from rppg_training.networks.up_phys import UpPhys, UpPhysConfig
-
-    torch.manual_seed(0)
-    backbone = model.removeprefix("tda-phys-")
-    network = (
-        UpPhys(UpPhysConfig())
-        if model == "up-phys"
-        else TdaPhys(TdaPhysConfig(backbone=backbone, backbone_weights="random"))
-    )
-    network.provenance = network.provenance | {"random_weights": True}
-    return network.eval()
+    path = str(folder / "model.onnx")
+    arguments = "random" if untrained else "trained", model, path, precision or "fp32"
+    exporter = subprocess.run([sys.executable, "-m", "rppg_export.timing", *arguments], capture_output=True, text=True)
+    if exporter.returncode:
+        cause = exporter.stderr.strip().rpartition("\n")[2] or "it was killed, most likely for lack of memory"
+        remedy = '; run `pip install ".[export]"` in the rppg-edge folder' if "ModuleNotFoundError" in cause else ""
+        raise BackendError(f"cannot export {model}: {cause}{remedy}")
+    return path

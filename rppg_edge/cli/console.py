@@ -12,20 +12,17 @@ import click
 
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
-from rppg_edge.measurement import Measurement, Observer
-from rppg_edge.outputs.text import describe_face
-from rppg_edge.readings import Reading
+from rppg_edge.measurement import Observer
 from rppg_edge.sources import Source
 
-_NO_HEART_RATE = 3
+NO_HEART_RATE = 3
 
 
-class Console(Observer):
+class Console:
     """Standard output. If it closes or fills up, the source stops, so that the other outputs are finished first."""
 
-    def __init__(self, source: Source, *, show_readings: bool) -> None:
+    def __init__(self, source: Source) -> None:
         self._source = source
-        self._show_readings = show_readings
         self._failure: OSError | None = None
 
     def print(self, text: str, *, to_stderr: bool = False) -> None:
@@ -39,14 +36,10 @@ class Console(Observer):
             self._source.stop()
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
 
-    def on_reading(self, reading: Reading) -> None:
-        if self._show_readings and self._source.live:
-            self.print(f"{reading.time_s:7.1f} s  {describe_face(reading)}")
-
-    def exit(self, result: Measurement) -> NoReturn:
+    def exit(self, has_rate: bool) -> NoReturn:
         if self._failure:
             raise click.ClickException(f"cannot write to standard output: {self._failure.strerror}")
-        sys.exit(_NO_HEART_RATE if result.heart_rate_bpm is None else 0)
+        sys.exit(0 if has_rate else NO_HEART_RATE)
 
 
 class _Progress(Observer):

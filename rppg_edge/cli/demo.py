@@ -37,7 +37,7 @@ def command(model: str, backend: str, rate_bpm: float, clip_path: Path | None, o
         with open_source(path) as source, progress(source) as bar:
             result = play(source, monitor, [bar])
 
-    console = Console(source, show_readings=False)
+    console = Console(source)
     measured_bpm = result.heart_rate_bpm
     console.print(describe(result))
     console.print(f"\nPainted:  {rate_bpm:.1f} bpm")
@@ -45,4 +45,4 @@ def command(model: str, backend: str, rate_bpm: float, clip_path: Path | None, o
     if measured_bpm is not None and abs(measured_bpm - rate_bpm) > _TOLERANCE_BPM:
         raise click.ClickException("the measured rate is wrong; run `rppg-edge doctor`")
     console.print("\nNext: `rppg-edge measure VIDEO` reads a file, and `rppg-edge view 0` a webcam.")
-    console.exit(result)
+    console.exit(measured_bpm is not None)

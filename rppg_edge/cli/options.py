@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 import click
 
+from rppg_edge.engines.backends import BACKENDS
 from rppg_edge.errors import InputError
 from rppg_edge.files import OutputKind, check_outputs
 
 _CommandT = TypeVar("_CommandT", bound=Callable[..., Any])
-_POSITIVE = click.FloatRange(0, float("inf"), min_open=True, max_open=True)
+POSITIVE = click.FloatRange(0, float("inf"), min_open=True, max_open=True)
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[_CommandT], _CommandT]:
@@ -25,33 +26,33 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[_CommandT], _CommandT
 
 
 engine_options = _together(
-    click.option("--model", default="lite", show_default=True, help="lite, pos, up-phys, or an exported file."),
+    click.option("--model", default="lite", show_default=True, help="lite, pos, chrom, up-phys, or an exported file."),
     click.option(
         "--backend",
-        type=click.Choice(["auto", "onnx-cpu", "onnx-cuda", "tensorrt"]),
+        type=click.Choice(BACKENDS),
         default="auto",
         show_default=True,
         help="auto takes the fastest that is installed for the model.",
     ),
 )
+detector_option = click.option("--detector", help="cascade, yunet, insightface, or a file.  [default: cascade]")
 face_options = _together(
-    click.option("--detector", default="cascade", show_default=True, help="cascade, yunet, insightface, or a file."),
+    detector_option,
     click.option("--max-faces", type=click.IntRange(1), default=4, show_default=True, help="Most faces at once."),
 )
 source_options = _together(
-    click.argument("source"),
     click.option(
         "--fps",
         "frame_rate_hz",
-        type=_POSITIVE,
+        type=POSITIVE,
         metavar="RATE",
         help="The true frame rate of a folder or file whose timestamps are missing or wrong.",
     ),
-    click.option("--duration", "limit_s", type=_POSITIVE, metavar="SECONDS", help="Stop after this much video."),
+    click.option("--duration", "limit_s", type=POSITIVE, metavar="SECONDS", help="Stop after this much video."),
     click.option(
         "--timeout",
         "timeout_s",
-        type=_POSITIVE,
+        type=POSITIVE,
         metavar="SECONDS",
         default=5.0,
         show_default=True,
@@ -63,6 +64,11 @@ source_options = _together(
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Let an output replace a file that is not an earlier output of its kind."
 )
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Without those that were left out, which then take the SDK's own defaults."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 class OutputFile(click.Path):

@@ -1,17 +1,27 @@
 """`rppg-edge view`."""
 
 import time
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import click
 
-from rppg_edge.cli.options import MeasuringCommand, engine_options, face_options, source_options
+from rppg_edge.cli.options import POSITIVE, MeasuringCommand, engine_options, face_options, given, source_options
+
+_CHECK_S = 30.0
+_LONGEST_WAIT_S = 10.0  # for a viewer, when --duration promises that the command will end
 
 
 @click.command(cls=MeasuringCommand)
+@click.argument("source")
 @source_options
 @engine_options
 @face_options
+@click.option("--spot-check", is_flag=True, help="Guide one person at a time to one result, as a kiosk does.")
+@click.option(
+    "--check-seconds", "check_s", type=POSITIVE, metavar="SECONDS", help=f"Of a spot check.  [default: {_CHECK_S:g}]"
+)
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback puts the page on the network.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 takes a free one.")
 def command(
@@ -19,33 +29,50 @@ def command(
     frame_rate_hz: float | None,
     limit_s: float | None,
     timeout_s: float,
+    spot_check: bool,
+    check_s: float | None,
     host: str,
     port: int,
     **monitor_options: Any,
 ) -> None:
     """Serve a live page for SOURCE, with video, waveform, vitals and guidance, until Ctrl-C.
 
-    SOURCE is as for `measure`. A file plays at its own speed, and the page then shows its result.
+    SOURCE is as for `measure`. A file waits for the page to be opened, plays at its own speed, and ends on its result.
     """
+    if check_s and not spot_check:
+        raise click.UsageError("--check-seconds needs --spot-check")
+
     from rppg_edge.cli.console import Console, attended
     from rppg_edge.measurement import play
     from rppg_edge.monitor import Monitor
-    from rppg_edge.outputs.text import describe
+    from rppg_edge.outputs import text
     from rppg_edge.outputs.view.feed import Feed, RealTime
+    from rppg_edge.outputs.view.kiosk import Kiosk
     from rppg_edge.outputs.view.server import ViewServer
     from rppg_edge.sources import open_source
+    from rppg_edge.spot_check import SpotCheck
 
-    with (
-        open_source(source, frame_rate_hz=frame_rate_hz, timeout_s=timeout_s) as frames,
-        Monitor(**monitor_options) as monitor,
-    ):
-        feed = Feed(frames.name, monitor.engine.manifest.model, monitor.engine.backend)
-        console = Console(frames, show_readings=False)
-        with ViewServer(feed, host, port) as server, attended(frames):
-            console.print(f"Open {server.url} in a browser. Ctrl-C stops.")
-            result = play(frames, monitor, [RealTime(frames), feed], keep_readings=False, limit_s=limit_s)
-            feed.finish(result)
-            console.print(describe(result))
-            while limit_s is None and not frames.stopped:
-                time.sleep(0.2)
-    console.exit(result)
+    with ExitStack() as stack:
+        frames = stack.enter_context(open_source(source, frame_rate_hz=frame_rate_hz, timeout_s=timeout_s))
+        console, kiosk = Console(frames), None
+        if spot_check:
+            check = stack.enter_context(SpotCheck(check_s or _CHECK_S, **given(monitor_options)))
+            kiosk = Kiosk(check, frames, lambda face: console.print(text.describe_face(face)))
+        monitor = kiosk or stack.enter_context(Monitor(**given(monitor_options)))
+        engine = text.describe_engine(monitor.engine.manifest.model, monitor.engine.backend, monitor.detector_name)
+        feed = Feed(frames, engine, kiosk)
+        server = stack.enter_context(ViewServer(feed, host, port))
+        stack.enter_context(attended(frames))
+        console.print(f"Open {server.url} in a browser. Ctrl-C stops.")
+        pace = RealTime(frames, feed.watched, _LONGEST_WAIT_S if limit_s else None)
+        result = play(frames, monitor, [feed, pace], keep_readings=False, limit_s=limit_s)
+        if kiosk:
+            result = replace(result, faces=(kiosk.latest,) if kiosk.latest else ())
+            console.print(("" if kiosk.latest else f"{kiosk.unfinished}\n") + text.describe_run(result))
+        else:
+            console.print(text.describe(result))
+        feed.finish(result, stays=limit_s is not None and not frames.stopped)
+        while limit_s is None and not frames.stopped:
+            time.sleep(0.2)
+        feed.close()
+    console.exit(result.heart_rate_bpm is not None)

@@ -10,6 +10,7 @@ import numpy as np
 from rppg_edge.arrays import Pixels
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
+from rppg_edge.guidance import Guidance, Guide
 from rppg_edge.measurement import Observer
 from rppg_edge.readings import Reading, Status
 from rppg_edge.sources.writer import VideoWriter, video_kind
@@ -30,27 +31,25 @@ class Overlay:
     def add(self, reading: Reading) -> None:
         self._latest[reading.face_id] = reading
 
-    def draw(self, bgr: Pixels, time_s: float, faces: Sequence[Face]) -> Pixels:
+    def draw(self, bgr: Pixels, time_s: float, faces: Sequence[Face], guidance: Guidance | None = None) -> Pixels:
         """Draw on `bgr` in place, and return it."""
         self._latest = {key: r for key, r in self._latest.items() if abs(time_s - r.time_s) <= _STALE_S}
         scale = max(min(bgr.shape[:2]) / 800, 0.4)
-        visible = [face for face in faces if face.visible]
-        advice = Status.OK if visible else Status.NO_FACE
-        for face in visible:
+        for face in (face for face in faces if face.visible):
             reading = self._latest.get(face.face_id)
             if reading and reading.heart_rate_bpm is not None:
                 label, colour = f"{reading.heart_rate_bpm:.0f} bpm ({reading.confidence:.0%})", _MEASURING_BGR
             else:
-                advice = reading.status if reading else Status.WARMING_UP
-                label, colour = advice.replace("_", " "), _WAITING_BGR
+                status = reading.status if reading else Status.WARMING_UP
+                label, colour = status.replace("_", " "), _WAITING_BGR
             box = ((face.x_px - 0.5, face.y_px - 0.5), (face.size_px, face.size_px), math.degrees(face.roll_rad))
             corners = cv2.boxPoints(box)
             outline = np.rint(corners * 2**_SUBPIXEL_BITS).astype(np.int32)
             cv2.polylines(bgr, [outline], True, colour, max(round(3 * scale), 1), cv2.LINE_AA, _SUBPIXEL_BITS)
             left, top = corners.min(axis=0).tolist()
             _draw_label(bgr, f"#{face.face_id} {label}", left, top, scale, colour)
-        if advice != Status.OK:
-            _draw_label(bgr, advice.guidance, 0, bgr.shape[0], 0.75 * scale, _WAITING_BGR)
+        if guidance and guidance.code != Status.OK:
+            _draw_label(bgr, guidance.text, 0, bgr.shape[0], 0.75 * scale, _WAITING_BGR)
         return bgr
 
 
@@ -61,13 +60,17 @@ class AnnotatedVideo(Observer):
         self._path = path
         self._overlay = Overlay()
         self._writer: VideoWriter | None = None
+        self._guidance: Guidance | None = None
+
+    def on_guidance(self, guidance: Guidance, guide: Guide) -> None:
+        self._guidance = guidance
 
     def on_reading(self, reading: Reading) -> None:
         self._overlay.add(reading)
 
     def on_frame(self, frame: Frame, time_s: float, faces: Sequence[Face]) -> None:
         self._writer = self._writer or VideoWriter(self._path, crf=20, kind=ANNOTATED_VIDEO.name)
-        self._writer.write(self._overlay.draw(frame.to_bgr(), time_s, faces), time_s)
+        self._writer.write(self._overlay.draw(frame.to_bgr(), time_s, faces, self._guidance), time_s)
 
     def __enter__(self) -> "AnnotatedVideo":
         return self

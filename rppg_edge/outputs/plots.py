@@ -11,7 +11,8 @@ from rppg_edge.arrays import Floats
 Values = Sequence[float] | Floats
 
 _COLOURS = ("#e11d48", "#2563eb", "#059669", "#d97706", "#7c3aed", "#0891b2")
-_WIDTH, _RIGHT, _TOP, _BOTTOM = 760, 24, 30, 40
+_WIDTH, _RIGHT, _TOP, _BOTTOM = 760, 16, 30, 40
+_TICK_PX = 45  # room for a label
 
 
 def line_plot(
@@ -21,14 +22,15 @@ def line_plot(
     *,
     x_range: tuple[float, float] | None = None,
     y_range: tuple[float, float] | None = None,
+    width: int = _WIDTH,
     height: int = 220,
 ) -> str:
     """Named (x, y) lines. A NaN breaks a line, and a point between two breaks shows as a dot."""
     lines = [(np.asarray(x, float), np.asarray(y, float)) for x, y in series.values()]
     x_low, x_high = x_range or _extent([x for x, _ in lines])
     y_low, y_high = y_range or _extent([y for _, y in lines])
-    left, right, bottom = 52, _WIDTH - _RIGHT, height - _BOTTOM
-    parts = [_text(4, 14, y_label, "start"), *_x_axis(x_low, x_high, left, bottom, x_label)]
+    left, right, bottom = 44, width - _RIGHT, height - _BOTTOM
+    parts = [_text(4, 14, y_label, "start"), *_x_axis(x_low, x_high, left, right, bottom, x_label)]
     for tick in _ticks(y_low, y_high, 4):
         y_px = np.interp(tick, (y_low, y_high), (bottom, _TOP))
         parts += [_rule(left, y_px, right, y_px), _text(left - 8, y_px + 4, f"{tick:g}", "end")]
@@ -43,7 +45,7 @@ def line_plot(
             f'<path d="{"".join(path)}" fill="none" stroke="{_colour(index)}" stroke-width="2" '
             'stroke-linecap="round" stroke-linejoin="round"/>'
         )
-    return _svg([*parts, _legend(list(series))], height, f"{y_label} against {x_label}")
+    return _svg([*parts, _legend(list(series), right)], width, height, f"{y_label} against {x_label}")
 
 
 def bar_plot(labels: Sequence[str], series: Mapping[str, Values], x_label: str) -> str:
@@ -53,7 +55,7 @@ def bar_plot(labels: Sequence[str], series: Mapping[str, Values], x_label: str) 
     group_px = bar_px * len(series) + gap_px
     bottom = _TOP + group_px * len(labels)
     high = 1.1 * max(float(max(values)) for values in series.values()) or 1.0
-    parts = _x_axis(0.0, high, left, bottom, x_label)
+    parts = _x_axis(0.0, high, left, _WIDTH - _RIGHT, bottom, x_label)
     for row, label in enumerate(labels):
         parts.append(_text(left - 8, _TOP + group_px * (row + 0.5) + 4, label, "end"))
         for index, values in enumerate(series.values()):
@@ -63,7 +65,7 @@ def bar_plot(labels: Sequence[str], series: Mapping[str, Values], x_label: str) 
                 f'<rect x="{left}" y="{top}" width="{length:.1f}" height="{bar_px - 2}" fill="{_colour(index)}"/>',
                 _text(left + length + 4, top + bar_px - 4, f"{float(f'{values[row]:.3g}'):g}", "start"),
             ]
-    return _svg([*parts, _legend(list(series))], bottom + _BOTTOM, x_label)
+    return _svg([*parts, _legend(list(series), _WIDTH - _RIGHT)], _WIDTH, bottom + _BOTTOM, x_label)
 
 
 def _extent(arrays: Sequence[Floats]) -> tuple[float, float]:
@@ -79,19 +81,19 @@ def _ticks(low: float, high: float, most: int) -> list[float]:
     return [step * index for index in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
-def _x_axis(low: float, high: float, left: int, bottom: int, label: str) -> list[str]:
-    parts = [_text((left + _WIDTH - _RIGHT) / 2, bottom + 34, label, "middle")]
-    for tick in _ticks(low, high, 10):
-        x_px = np.interp(tick, (low, high), (left, _WIDTH - _RIGHT))
+def _x_axis(low: float, high: float, left: int, right: int, bottom: int, label: str) -> list[str]:
+    parts = [_text((left + right) / 2, bottom + 34, label, "middle")]
+    for tick in _ticks(low, high, min((right - left) // _TICK_PX, 10)):
+        x_px = np.interp(tick, (low, high), (left, right))
         parts += [_rule(x_px, _TOP, x_px, bottom), _text(x_px, bottom + 16, f"{tick:g}", "middle")]
     return parts
 
 
-def _legend(names: Sequence[str]) -> str:
+def _legend(names: Sequence[str], right: int) -> str:
     entries = "".join(
         f'<tspan dx="14" fill="{_colour(index)}">&#9632; {escape(name)}</tspan>' for index, name in enumerate(names)
     )
-    return f'<text x="{_WIDTH - _RIGHT}" y="14" text-anchor="end">{entries}</text>' if len(names) > 1 else ""
+    return f'<text x="{right}" y="14" text-anchor="end">{entries}</text>' if len(names) > 1 else ""
 
 
 def _colour(index: int) -> str:
@@ -106,9 +108,9 @@ def _text(x: float, y: float, text: str, anchor: str) -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
 
 
-def _svg(parts: Sequence[str], height: int, title: str) -> str:
+def _svg(parts: Sequence[str], width: int, height: int, title: str) -> str:
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" role="img" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" role="img" '
         f'aria-label="{escape(title)}" font-family="system-ui, sans-serif" font-size="12" fill="#4b5563">'
         f'<rect width="100%" height="100%" fill="#fff"/>{"".join(parts)}</svg>'
     )

@@ -1,69 +1,114 @@
-"""Readings as rows, each written out as soon as it exists, so that an interruption loses nothing."""
+"""Results as rows, each written out as soon as it exists, so that an interruption loses nothing."""
 
+import csv
+import io
 import json
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from rppg_edge.faces.face import Face
 from rppg_edge.files import OutputKind, starts_with
 from rppg_edge.frames import Frame
-from rppg_edge.measurement import FORMAT_VERSION, Observer
-from rppg_edge.readings import Reading
+from rppg_edge.guidance import Guidance
+from rppg_edge.measurement import FORMAT_VERSION, Measurement, Observer
+from rppg_edge.outputs.waveform import Sample
+from rppg_edge.readings import SLOW_VITALS, Reading
 
-_COLUMNS = ("time_s", "face_id", "status", "heart_rate_bpm", "confidence", "respiration_bpm", "rmssd_ms", "sdnn_ms")
-# The whole header must match: a table to which someone has added a column is theirs.
-READINGS_TABLE = OutputKind("table of readings", starts_with(f"{','.join(_COLUMNS)}\n".encode()), streamed=True)
+_BOX = ("x", "y", "width", "height")
+_VITALS = ("face_id", "status", "heart_rate_bpm", "confidence", *SLOW_VITALS)
+_RUN = ("duration_s", "model", "backend", "detector")
+READING_COLUMNS = ("time_s", *_VITALS)
+WAVEFORM_COLUMNS = ("time_s", "face_id", "pulse", "trusted")
+SUMMARY_COLUMNS = ("source", *_VITALS, "lowest_bpm", "highest_bpm", "trusted_s", *_BOX, *_RUN, "message")
+_FORMULA = re.compile(r"[-+=@\t\r]")
 
 
-class JsonLines(Observer):
-    """One JSON object for each reading, given to `write_line`."""
+def _kind(name: str, columns: Sequence[str]) -> OutputKind:
+    """The whole header must match: a table to which someone has added a column is theirs."""
+    return OutputKind(name, starts_with(f"(source,)?{','.join(columns)}\n".encode()), streamed=True)
 
-    def __init__(self, write_line: Callable[[str], object]) -> None:
-        self._write_line = write_line
 
-    def on_reading(self, reading: Reading) -> None:
-        self._write_line(json.dumps({"format_version": FORMAT_VERSION} | reading.to_dict()))
+READINGS_TABLE = _kind("table of readings", READING_COLUMNS)
+WAVEFORM_TABLE = _kind("table of a waveform", WAVEFORM_COLUMNS)
+SUMMARY_TABLE = _kind("summary table", SUMMARY_COLUMNS)
+
+
+def json_line(time_s: float, reading: Reading | None, guidance: Guidance, **more: object) -> str:
+    """A reading with its guidance. Without a face it has the same keys, and `face_id` is null."""
+    values = reading.to_dict() if reading else Reading(0, time_s, guidance.status).to_dict() | {"face_id": None}
+    said = {"code": guidance.code, "guidance": guidance.text, "advice": guidance.advice}
+    return json.dumps({"format_version": FORMAT_VERSION} | more | values | said)
+
+
+def sample_row(sample: Sample) -> dict[str, Any]:
+    return asdict(sample) | {
+        "time_s": f"{sample.time_s:.4f}",
+        "pulse": f"{sample.pulse:.6g}",
+        "trusted": int(sample.trusted),
+    }
+
+
+def summary_rows(result: Measurement) -> list[dict[str, Any]]:
+    """One for each face, or one that says why there is none."""
+    about = {"source": result.source, "message": result.error or "; ".join(result.warnings)}
+    if result.error:
+        return [about | {"status": "failed"}]
+    run = about | {name: getattr(result, name) for name in _RUN}
+    faces = [
+        {name: getattr(face, name, None) for name in SUMMARY_COLUMNS} | dict(zip(_BOX, face.box or (), strict=False))
+        for face in result.faces
+    ]
+    return [face | run for face in faces or [{"status": result.scene_status}]]
 
 
 class CsvTable(Observer):
-    """One row for each reading; a value that cannot be trusted is empty. No cell holds text from outside.
+    """A value that cannot be trusted is an empty cell.
 
-    The file is made at the first frame, so a source that fails to start leaves an earlier file as it was.
+    The file is made at the first frame or row, so a source that fails to start leaves an earlier file as it was.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, columns: Sequence[str]) -> None:
+        self._path, self._columns = path, columns
         self._file: BinaryIO | None = None
         self._size = 0
 
     def on_frame(self, frame: Frame, time_s: float, faces: Sequence[Face]) -> None:
-        self._open()
+        if self._file is None:
+            self.write([])
 
-    def on_reading(self, reading: Reading) -> None:
-        values = (getattr(reading, column) for column in _COLUMNS)
-        cells = ["" if v is None else f"{v:.3f}" if isinstance(v, float) else str(v) for v in values]
-        self._write(self._open(), cells)
+    def write(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        if self._file is None:
+            self._file = self._path.open("wb", buffering=0)
+            writer.writerow(self._columns)
+        writer.writerows([_cell(column, row.get(column)) for column in self._columns] for row in rows)
+        data, written = text.getvalue().encode(errors="backslashreplace"), 0
+        try:
+            while written < len(data):
+                written += self._file.write(data[written:])
+        except OSError as error:
+            with suppress(OSError):
+                self._file.truncate(self._size)  # half a row could read as a different number
+            raise OSError(error.errno, error.strerror, str(self._path)) from error
+        self._size += len(data)
 
     def close(self) -> None:
         if self._file:
             self._file.close()
 
-    def _open(self) -> BinaryIO:
-        if self._file is None:
-            self._file = self._path.open("wb", buffering=0)
-            self._write(self._file, _COLUMNS)
-        return self._file
 
-    def _write(self, file: BinaryIO, cells: Sequence[str]) -> None:
-        row = f"{','.join(cells)}\n".encode()
-        try:
-            written = 0
-            while written < len(row):
-                written += file.write(row[written:])
-        except OSError as error:
-            with suppress(OSError):
-                file.truncate(self._size)  # half a row could read as a different number
-            raise OSError(error.errno, error.strerror, str(self._path)) from error
-        self._size += len(row)
+class ReadingsTable(CsvTable):
+    def on_reading(self, reading: Reading) -> None:
+        self.write([reading.to_dict()])
+
+
+def _cell(column: str, value: object) -> str:
+    text = "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value).replace("\r", "\\r")
+    if column in ("source", "message", "model", "detector") and _FORMULA.match(text):  # a spreadsheet would run it
+        return f"./{text}" if column == "source" else f"'{text}"
+    return text

@@ -1,34 +1,97 @@
-"""Results in words, shared by the terminal, the overlay and the report."""
+"""Results in words, shared by the terminal, the live page and the report."""
 
+from rppg_edge.guidance import Guidance
 from rppg_edge.measurement import Measurement
-from rppg_edge.readings import FaceSummary, Reading
+from rppg_edge.readings import Box, FaceSummary, Reading, Status, Vitals
 
-NO_FACE = "No face was found."
-
-
-def vitals(result: Reading | FaceSummary) -> list[tuple[str, str, str]]:
-    """The name, value and unit of each vital that can be trusted."""
-    if result.heart_rate_bpm is None:
-        return []
-    rows = [
-        ("heart rate", result.heart_rate_bpm, ".1f", "bpm"),
-        ("confidence", result.confidence, ".2f", ""),
-        ("respiration", result.respiration_bpm, ".1f", "breaths/min"),
-        ("RMSSD", result.rmssd_ms, ".0f", "ms"),
-        ("SDNN", result.sdnn_ms, ".0f", "ms"),
-    ]
-    return [(name, format(value, style), unit) for name, value, style, unit in rows if value is not None]
+# name, unit and style of each vital
+VITALS = {
+    "heart_rate_bpm": ("heart rate", "bpm", ".1f"),
+    "confidence": ("confidence", "", ".2f"),
+    "respiration_bpm": ("respiration", "breaths/min", ".1f"),
+    "rmssd_ms": ("RMSSD", "ms", ".0f"),
+    "sdnn_ms": ("SDNN", "ms", ".0f"),
+}
+NEEDS_S = {"respiration_bpm": 30.0, "rmssd_ms": 30.0, "sdnn_ms": 30.0}  # of a steady pulse, before the first value
 
 
-def describe_face(result: Reading | FaceSummary) -> str:
-    found = ", ".join(" ".join(row).strip() for row in vitals(result))
-    return f"Face {result.face_id}: {found or f'no heart rate ({result.status}). {result.status.guidance}'}"
+def why_missing(vital: str, trusted_s: float) -> str:
+    return f"needs {NEEDS_S[vital]:.0f} s" if trusted_s < NEEDS_S[vital] else "signal unclear"
+
+
+def why_no_rate(status: Status) -> str:
+    said = "The video of this face is too short." if status is Status.TOO_SHORT else status.guidance
+    return f"{said} {status.advice}".strip()
+
+
+def why_no_face(result: Measurement) -> str:
+    scene = {Status.TOO_DARK: " The picture is too dark.", Status.OVEREXPOSED: " The picture is overexposed."}
+    return f"No face was found.{scene.get(result.scene_status, '')} {result.scene_status.advice}".strip()
+
+
+def position(box: Box | None, size_px: tuple[int, int] | None) -> str:
+    """As seen in the picture, such as "top left, at x 120, y 80"."""
+    if not (box and size_px):
+        return ""
+    x_px, y_px = box[0] + box[2] / 2, box[1] + box[3] / 2
+    column, row = (min(max(int(3 * px / side_px), 0), 2) for px, side_px in zip((x_px, y_px), size_px, strict=True))
+    words = f"{('top', '', 'bottom')[row]} {('left', '', 'right')[column]}".strip() or "middle"
+    return f"{words}, at x {x_px:.0f}, y {y_px:.0f}"
+
+
+def describe_vitals(vitals: Vitals) -> str:
+    values = ((getattr(vitals, key), *words) for key, words in VITALS.items())
+    return ", ".join(
+        f"{name} {value:{style}} {unit}".strip() for value, name, unit, style in values if value is not None
+    )
+
+
+def describe_range(face: FaceSummary) -> str:
+    if face.lowest_bpm is None or face.highest_bpm is None:
+        return ""
+    return f"{face.lowest_bpm:.0f} to {face.highest_bpm:.0f} bpm over {face.trusted_s:.0f} s"
+
+
+def describe_second(time_s: float, reading: Reading | None, guidance: Guidance) -> str:
+    said = "" if guidance.code == Status.OK else f"{guidance.text} {guidance.advice}".strip()
+    if reading is None:
+        found = f"No face ({guidance.status})."
+    elif reading.heart_rate_bpm is None:
+        found = f"Face {reading.face_id}: no heart rate ({reading.status})."
+    else:
+        found = f"Face {reading.face_id}: {describe_vitals(reading)}{'.' if said else ''}"
+    return f"{time_s:7.1f} s  {found} {said}".rstrip()
+
+
+def describe_face(face: FaceSummary, where: str = "") -> str:
+    notes = "; ".join(filter(None, (describe_range(face), where)))
+    found = (
+        f"no heart rate ({face.status}). {why_no_rate(face.status)}"
+        if face.heart_rate_bpm is None
+        else describe_vitals(face)
+    )
+    return f"Face {face.face_id}: {found}{f' ({notes})' if notes else ''}"
+
+
+def describe_faces(result: Measurement) -> list[str]:
+    size_px = result.size_px if len(result.faces) > 1 else None
+    return [describe_face(face, position(face.box, size_px)) for face in result.faces] or [why_no_face(result)]
+
+
+def describe_engine(model: str, backend: str, detector: str | None) -> str:
+    return f"model {model} on {backend}{f', detector {detector}' if detector else ''}"
 
 
 def describe_run(result: Measurement) -> str:
     dropped = f" ({result.dropped_frames} more dropped)" if result.dropped_frames else ""
-    return f"{result.frames} frames{dropped}, {result.duration_s:.1f} s, model {result.model} on {result.backend}"
+    engine = describe_engine(result.model, result.backend, result.detector)
+    return f"{result.frames} frames{dropped}, {result.duration_s:.1f} s, {engine}"
 
 
 def describe(result: Measurement) -> str:
-    return "\n".join([*([describe_face(face) for face in result.faces] or [NO_FACE]), describe_run(result)])
+    return "\n".join([*describe_faces(result), describe_run(result)])
+
+
+def printable(text: str) -> str:
+    """A file's name cannot send commands to the terminal."""
+    return "".join(each if each.isprintable() else "?" for each in text)

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from rppg_edge.errors import InputError, SourceError
+from rppg_edge.errors import BackendError, InputError, SourceError
 from rppg_edge.sources.base import Source
 from rppg_edge.sources.redaction import redact
 
@@ -22,17 +22,24 @@ def open_source(
     A path that exists is always a path. `frame_rate_hz` replaces the times of a file or folder. A stream that is
     silent for `timeout_s` is reconnected.
     """
-    for name, value in (("frame rate", frame_rate_hz), ("timeout", timeout_s)):
-        if value is not None and not 0 < value < math.inf:
-            raise InputError(f"the {name} must be a positive number, not {value}")
+    require_positive(frame_rate=frame_rate_hz, timeout=timeout_s)
     if not isinstance(source, str | int | os.PathLike):
         raise InputError(f"a source is a path, URL, pipeline or camera index, not {type(source).__name__}")
     text = str(source) if isinstance(source, int) else os.fspath(source)
-    path = Path(text)
     # Unlike Path's, this test is False for an empty name and for one too long to be a file's.
     exists = not isinstance(source, int) and os.path.exists(text)  # noqa: PTH110
 
-    # Each kind is imported only when it is used, to keep start-up short.
+    try:
+        return _open(source, text, exists, frame_rate_hz, timeout_s)
+    except ModuleNotFoundError as error:
+        if error.name != "av":
+            raise
+        raise BackendError("reading files and streams needs PyAV; run `pip install av`, or push frames") from error
+
+
+def _open(source: object, text: str, exists: bool, frame_rate_hz: float | None, timeout_s: float) -> Source:
+    """Each kind is imported only when it is used, to keep start-up short."""
+    path = Path(text)
     if exists and path.is_dir():
         from rppg_edge.sources.images import ImageFolder
 
@@ -48,6 +55,12 @@ def open_source(
         if live:
             return live
     raise SourceError(f"cannot read {redact(text)!r}: no such file or folder")
+
+
+def require_positive(**options: float | None) -> None:
+    for name, value in options.items():
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"the {name.replace('_', ' ')} must be a positive number, not {value}")
 
 
 def _open_live(text: str, is_device: bool, timeout_s: float) -> Source | None:

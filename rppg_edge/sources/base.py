@@ -22,6 +22,7 @@ class Source(ABC):
     """
 
     live = False
+    logs_warnings = True
 
     def __init__(self, name: str) -> None:
         self.name = name  # safe to show: it holds no password
@@ -54,7 +55,8 @@ class Source(ABC):
 
     def warn(self, message: str) -> None:
         self.warnings.append(f"{self.name}: {message}")
-        log.warning("%s", self.warnings[-1])
+        if self.logs_warnings:
+            log.warning("%s", self.warnings[-1])
 
     def __enter__(self: _SourceT) -> _SourceT:
         return self

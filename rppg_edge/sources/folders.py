@@ -10,6 +10,7 @@ VIDEO_SUFFIXES = {
     *(".mxf", ".nut", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
 }
 PICTURE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_FEWEST_FRAMES_PER_VIDEO = 100  # fewer frames give no rate, and are more likely photographs beside the videos
 
 
 def natural_key(name: object) -> list[str | int]:
@@ -19,6 +20,14 @@ def natural_key(name: object) -> list[str | int]:
 
 def is_video(name: str) -> bool:
     return Path(name).suffix.lower() in VIDEO_SUFFIXES
+
+
+def videos_in(folder: Path) -> list[Path]:
+    """The videos at any depth, in natural order. None for a folder of frames, which may hold a video made of them."""
+    folders = dict(walk(folder))
+    videos = [top / name for top, names in folders.items() for name in names if is_video(name)]
+    pictures = sum(Path(name).suffix.lower() in PICTURE_SUFFIXES for name in folders[folder])
+    return [] if pictures > _FEWEST_FRAMES_PER_VIDEO * len(videos) else sorted(videos, key=natural_key)
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:

@@ -14,7 +14,7 @@ import termios
 import numpy as np
 import pytest
 
-from rppg_edge.painting import painted_scene
+from rppg_edge.painting import painted_scene, pulse_wave
 from tests.io.tools import COMMAND, RATE_BPM, read, run, start, write
 
 
@@ -48,6 +48,35 @@ def test_no_face_exits_with_3_and_still_writes_every_output(tmp_path):
     assert (result.returncode, json.loads(result.stdout)["faces"]) == (3, [])
     assert (tmp_path / "a.csv").read_text().startswith("time_s,")
     assert "No face" in (tmp_path / "a.html").read_text()
+
+
+def test_jsonl_gives_guidance_each_second_while_no_face_is_seen(frames, tmp_path):
+    black = [(0 * bgr, time_s) for bgr, time_s in frames[:75]]
+    lines = run("measure", write(tmp_path / "a.mp4", black + frames[75:150]), "--jsonl").stdout.splitlines()
+    *faceless, last = rows = [json.loads(line) for line in lines]
+    assert [(row["face_id"], row["time_s"], row["code"]) for row in faceless[:2]] == [
+        (None, 1, "too_dark"),
+        (None, 2, "too_dark"),
+    ]
+    assert "light" in faceless[0]["guidance"]
+    assert (last["face_id"], last["status"]) == (0, "warming_up")
+    assert all(row.keys() == last.keys() for row in rows)
+
+
+def test_the_waveform_has_every_sample_and_marks_those_that_readings_carry(frames, tmp_path):
+    photograph = [(frames[-1][0], 12 + index / 30) for index in range(300)]
+    outputs = "--waveform", tmp_path / "a.csv", "--report", tmp_path / "a.html", "--report-pictures"
+    result = run("measure", write(tmp_path / "a.mp4", frames + photograph), "--json", *outputs)
+    table = np.genfromtxt(tmp_path / "a.csv", delimiter=",", names=True)
+    [face] = json.loads(result.stdout)["faces"]
+    carried_s = [time_s for reading in face["readings"] for time_s in reading["pulse_times_s"]]
+    assert np.diff(table["time_s"]) == pytest.approx(1 / 30, abs=0.001)
+    assert table["time_s"][[0, -1]] == pytest.approx([0, 22], abs=0.7)
+    assert table["time_s"][table["trusted"] == 1] == pytest.approx(carried_s, abs=0.002)
+    assert not table["trusted"][table["time_s"] > 18].any()
+    beating = table[(table["time_s"] > 2) & (table["time_s"] < 11)]
+    assert np.corrcoef(beating["pulse"], pulse_wave(beating["time_s"] * RATE_BPM / 60))[0, 1] > 0.7
+    assert (tmp_path / "a.html").read_text().count("data:image/jpeg") == 1
 
 
 def test_a_source_that_is_too_slow_gets_a_status(frames, tmp_path):

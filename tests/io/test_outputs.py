@@ -65,6 +65,16 @@ def test_the_report_draws_nothing_for_a_face_without_a_rate(tmp_path):
     assert "<svg" not in page
 
 
+def test_the_report_says_who_is_who_and_what_a_dash_needs(tmp_path):
+    [face] = steady_result(8).faces
+    faces = replace(face, box=(20, 30, 100, 100)), replace(face, face_id=1, box=(500, 200, 100, 100), trusted_s=90)
+    write_report(replace(steady_result(8), faces=faces, size_px=(640, 480)), tmp_path / "a.html")
+    _, first, second = (tmp_path / "a.html").read_text().split("<section>")
+    assert "Top left, at x 70, y 80" in first and "needs" in first
+    assert "Right, at x 550, y 250" in second and "needs" not in second
+    assert "<img" not in first + second
+
+
 @pytest.mark.parametrize("values", [[], [np.nan], [5.0], [1e-9, 2e-9], [-1e9, np.inf, 1e9]])
 def test_a_line_plot_is_valid_svg_for_any_values(values):
     svg = line_plot({"<a>": (range(len(values)), values), "&": ([], [])}, "<x>", '"y"')

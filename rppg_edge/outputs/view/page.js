@@ -1,20 +1,28 @@
-// Draws the feed's events. A number stays on screen only while its face is being measured.
+// Draws the feed's events. A number stays on screen only while its face is being measured, or as a named result.
 
 const WAVE_S = 6;
 const STALE_S = 2; // readings come each second, so an older one belongs to before a gap
+const DEAF_S = 3; // the command speaks twice a second
+const RETRY_S = 1;
 const WAITING = { status: "warming_up", guidance: "Hold still for a few seconds." };
 
 const byId = (id) => document.getElementById(id);
 const video = byId("video");
-const cards = new Map(); // face id: { element, reading, samples: [[time_s, value]], lag_s }
-const feed = new EventSource(`events${location.search}`);
+const cards = new Map(); // face id: { element, reading, isResult, samples: [[time_s, value]], lag_s }
+let about = {};
+let end = null;
 let newest = null; // the frame that is being decoded, or waits to be
+let shown = null;
 let epoch = 0; // counts outages, so that a frame from before one is not drawn after it
+
+function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text; // or a screen reader would repeat it
+}
 
 function cardOf(faceId) {
   if (!cards.has(faceId)) {
     const element = byId("card").content.firstElementChild.cloneNode(true);
-    element.querySelector("h2").textContent = `Face ${faceId}`;
+    element.querySelector("h2").textContent = about.kiosk ? "Heart rate" : `Face ${faceId}`;
     byId("faces").append(element);
     cards.set(faceId, { element, samples: [], lag_s: 0 });
     show(cards.get(faceId), WAITING);
@@ -22,35 +30,47 @@ function cardOf(faceId) {
   return cards.get(faceId);
 }
 
-function removeCard(faceId) {
-  cards.get(faceId)?.element.remove();
-  cards.delete(faceId);
+function removeCards(keep = () => false) {
+  for (const [faceId, card] of cards) {
+    if (keep(faceId, card)) continue;
+    card.element.remove();
+    cards.delete(faceId);
+  }
 }
 
-function show(card, reading) {
+function show(card, reading, isResult = false) {
   const { element } = card;
   const ok = reading.heart_rate_bpm != null;
-  card.reading = reading;
-  element.classList.toggle("ok", ok);
+  const values = about.kiosk && !isResult ? {} : reading; // a spot check gives one result, and no number before it
+  Object.assign(card, { reading, isResult, rate: values.heart_rate_bpm });
+  element.classList.toggle("ok", ok && !isResult);
+  element.classList.toggle("result", ok && isResult);
   for (const cell of element.querySelectorAll("[data-vital]")) {
-    cell.textContent = reading[cell.dataset.vital]?.toFixed(0) ?? "–";
+    cell.textContent = values[cell.dataset.vital]?.toFixed(0) ?? "–";
   }
-  element.querySelector(".status").textContent = reading.status.replaceAll("_", " ");
+  for (const cell of element.querySelectorAll("[data-needs]")) {
+    const vital = cell.dataset.needs;
+    cell.textContent = values[vital] == null ? (reading.needs ?? about.needs)[vital] : cell.dataset.unit;
+  }
+  element.querySelector(".status").textContent = ok && isResult ? "result" : reading.status.replaceAll("_", " ");
   element.querySelector(".confidence").textContent = ok ? `${Math.round(100 * reading.confidence)}%` : "–";
   element.querySelector("progress").value = ok ? reading.confidence : 0;
-  element.querySelector(".guidance").textContent = reading.guidance;
+  if (isResult || !card.guided) setText(element.querySelector(".guidance"), reading.guidance);
 }
 
 function setState(label, notice) {
-  byId("state").textContent = label;
+  setText(byId("state"), label);
   byId("state").classList.toggle("live", label === "Live");
-  byId("notice").textContent = notice;
+  setText(byId("notice"), notice);
+  byId("check").hidden = !(about.kiosk && label === "Live");
 }
 
 function showOutage(label, notice) {
   epoch += 1;
-  for (const faceId of cards.keys()) removeCard(faceId);
-  video.classList.add("stale");
+  removeCards();
+  shown = null;
+  drawLabels();
+  video.width += 0; // the last person's face goes with their numbers
   setState(label, notice);
 }
 
@@ -75,24 +95,35 @@ function drawWave({ element, samples, lag_s }, time_s) {
 }
 
 function drawBox(pen, face, unit) {
-  const rate = cards.get(face.face_id)?.reading.heart_rate_bpm;
-  const label = `Face ${face.face_id}${rate == null ? "" : ` · ${rate.toFixed(0)} bpm`}`;
-  const corner = -face.size_px / 2;
   pen.save();
   pen.translate(face.x_px, face.y_px);
   pen.rotate(face.roll_rad);
-  pen.strokeStyle = pen.fillStyle = rate == null ? "#fbbf24" : "#34d399";
-  pen.lineWidth = 2 * unit;
-  pen.font = `600 ${14 * unit}px system-ui, sans-serif`;
+  pen.strokeStyle = cards.get(face.face_id)?.reading.heart_rate_bpm == null ? "#fbbf24" : "#34d399";
+  pen.lineWidth = 2.5 * unit;
   pen.beginPath();
-  pen.roundRect(corner, corner, face.size_px, face.size_px, 10 * unit);
+  pen.roundRect(-face.size_px / 2, -face.size_px / 2, face.size_px, face.size_px, 8 * unit);
   pen.stroke();
-  pen.beginPath();
-  pen.roundRect(corner, corner - 30 * unit, pen.measureText(label).width + 16 * unit, 24 * unit, 6 * unit);
-  pen.fill();
-  pen.fillStyle = "#0b1020";
-  pen.fillText(label, corner + 8 * unit, corner - 13 * unit);
   pen.restore();
+}
+
+// Labels are the page's own text, so they keep their size however small the picture is.
+function drawLabels() {
+  const faces = about.kiosk ? [] : (shown?.faces ?? []);
+  const labels = faces.map((face) => {
+    const rate = cards.get(face.face_id)?.rate;
+    const textContent = `Face ${face.face_id}${rate == null ? "" : ` · ${rate.toFixed(0)} bpm`}`;
+    return Object.assign(document.createElement("span"), { textContent, className: rate == null ? "" : "rated" });
+  });
+  byId("labels").replaceChildren(...labels);
+  const within = (value, most) => `${Math.max(Math.min(value, most), 0)}px`;
+  faces.forEach((face, index) => {
+    const { offsetWidth, offsetHeight, style } = labels[index];
+    const scale = video.clientWidth / shown.width;
+    const above = (face.y_px - face.size_px / 2) * scale - offsetHeight - 4;
+    const below = (face.y_px + face.size_px / 2) * scale + 4;
+    style.left = within((face.x_px - face.size_px / 2) * scale, video.clientWidth - offsetWidth);
+    style.top = within(above >= 0 ? above : below, video.clientHeight - offsetHeight);
+  });
 }
 
 async function drawFrames() {
@@ -102,60 +133,113 @@ async function drawFrames() {
     const jpeg = Uint8Array.from(atob(frame.jpeg), (letter) => letter.charCodeAt(0));
     const picture = await createImageBitmap(new Blob([jpeg])).catch(() => null);
     if (frame.epoch !== epoch || !picture) continue;
-    const scale = 1280 / Math.max(frame.width, frame.height); // more than the picture has, for crisp labels
-    Object.assign(video, { width: frame.width * scale, height: frame.height * scale, className: "" });
+    byId("picture").style.setProperty("--aspect", frame.width / frame.height);
+    const scale = Math.max(video.clientWidth * devicePixelRatio, picture.width) / frame.width;
+    Object.assign(video, { width: frame.width * scale, height: frame.height * scale });
     const pen = video.getContext("2d");
     pen.scale(scale, scale);
     pen.drawImage(picture, 0, 0, frame.width, frame.height);
     picture.close();
-    for (const face of frame.faces) drawBox(pen, face, 1.6 / scale);
+    for (const face of frame.faces) drawBox(pen, face, frame.width / video.clientWidth);
     for (const card of cards.values()) drawWave(card, frame.time_s);
+    shown = frame;
+    drawLabels();
   }
   newest = null;
 }
 
+function followFaces({ faces, time_s }) {
+  const inView = new Map(faces.map((face) => [face.face_id, face]));
+  const isFresh = (card) => Math.abs(time_s - card.reading.time_s) <= STALE_S;
+  removeCards((faceId, card) => inView.has(faceId) || (isFresh(card) && card.reading.status === "too_many_faces"));
+  for (const [faceId, face] of inView) {
+    const card = Object.assign(cardOf(faceId), { guided: face.code !== "no_face" });
+    if (!isFresh(card)) show(card, WAITING);
+    if (card.guided) setText(card.element.querySelector(".guidance"), face.guidance);
+    card.element.classList.toggle("hinted", card.guided && face.code !== "ok");
+  }
+}
+
+function followCheck({ check }) {
+  const faceId = check.result?.face_id ?? check.face_id;
+  removeCards((each) => each === faceId);
+  if (check.result) show(cardOf(faceId), check.result, true);
+  else if (faceId != null) cardOf(faceId);
+  setText(byId("say"), check.guidance);
+  byId("progress").value = check.progress;
+}
+
 const handlers = {
-  about({ source, model, backend }) {
+  about(event) {
+    [about, end] = [event, null];
+    document.body.classList.toggle("kiosk", about.kiosk);
     showOutage("Connecting", "Waiting for video.");
-    byId("source").textContent = source;
-    byId("engine").textContent = `Model ${model} on ${backend}`;
+    handlers.warnings({ warnings: [] });
+    byId("source").textContent = about.source;
+    byId("engine").textContent = about.engine;
+  },
+  warnings({ warnings }) {
+    const lines = warnings.map((textContent) => Object.assign(document.createElement("p"), { textContent }));
+    byId("warnings").replaceChildren(...lines);
   },
   reading(reading) {
     if (reading.status === "no_face" && !cards.has(reading.face_id)) return;
+    if (about.kiosk && !cards.has(reading.face_id)) return;
     const card = cardOf(reading.face_id);
-    show(card, reading);
+    if (!card.isResult) show(card, reading);
     card.samples.push(...reading.pulse_times_s.map((time_s, index) => [time_s, reading.pulse[index]]));
     // Samples arrive a second's worth at a time: scroll that far behind, and the line runs smoothly.
     if (reading.pulse.length) card.lag_s = 1 + reading.time_s - reading.pulse_times_s.at(-1);
   },
   frame(frame) {
-    setState("Live", "No face in view. Face the camera.");
-    const inView = new Set(frame.faces.map((face) => face.face_id));
-    for (const [faceId, card] of cards) {
-      const fresh = Math.abs(frame.time_s - card.reading.time_s) <= STALE_S;
-      if (!fresh && inView.has(faceId)) show(card, WAITING);
-      else if (!fresh) removeCard(faceId);
-    }
-    inView.forEach(cardOf);
+    if (!frame.last) setState("Live", `No face in view. ${frame.guidance}`);
+    (frame.check ? followCheck : followFaces)(frame);
     const busy = newest !== null;
     newest = { ...frame, epoch };
     if (!busy) drawFrames();
   },
+  beat() {},
   silence() {
     showOutage("No signal", "No video is coming from the source.");
   },
-  end({ faces }) {
-    feed.close();
-    setState("Ended", "No face was found.");
-    for (const face of faces) {
-      const guidance = face.heart_rate_bpm == null ? face.guidance : "Over the whole source.";
-      show(cardOf(face.face_id), { ...face, guidance });
-    }
+  end(event) {
+    end = event;
+    setState(end.stopped ? "Stopped" : "Ended", end.notice);
+    removeCards((faceId) => end.faces.some((face) => face.face_id === faceId));
+    for (const face of end.faces) show(cardOf(face.face_id), face, true);
+    drawLabels();
   },
 };
 
-feed.onmessage = ({ data }) => {
-  const event = JSON.parse(data);
-  handlers[event.kind](event);
-};
-feed.onerror = () => showOutage("Disconnected", "rppg-edge has stopped, or cannot be reached.");
+// A suspended command or a stalled network closes nothing, so the page keeps its own time.
+function connect() {
+  const feed = new EventSource(`events${location.search}`);
+  let timer;
+  let leastDelay_s = Infinity;
+  const lose = (notice) => {
+    clearTimeout(timer);
+    feed.close();
+    if (!end?.stays) showOutage("Disconnected", notice);
+    setTimeout(connect, 1000 * RETRY_S);
+  };
+  const listen = () => {
+    clearTimeout(timer);
+    timer = setTimeout(lose, 1000 * DEAF_S, "rppg-edge does not answer. Trying again…");
+  };
+  feed.onmessage = ({ data }) => {
+    const event = JSON.parse(data);
+    const delay_s = performance.now() / 1000 - event.sent_s;
+    leastDelay_s = Math.min(leastDelay_s, delay_s);
+    if (delay_s - leastDelay_s > DEAF_S) return lose("The connection is too slow to be live. Trying again…");
+    listen();
+    handlers[event.kind](event);
+  };
+  feed.onerror = () => {
+    const refused = feed.readyState === EventSource.CLOSED; // a restarted command has a new key
+    lose(refused ? "Open the address that rppg-edge printed." : "rppg-edge has stopped, or cannot be reached.");
+  };
+  listen();
+}
+
+addEventListener("resize", drawLabels);
+connect();

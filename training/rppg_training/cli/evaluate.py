@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from rppg_edge.cli.options import overwrite_option, require_outputs
-from rppg_edge.engines.select import BACKENDS
+from rppg_edge.engines.backends import BACKENDS
 from rppg_edge.files import OutputKind, atomic_path, starts_with
 from rppg_training.datasets import find_recordings, select_split
 from rppg_training.datasets.options import data_options

@@ -152,8 +152,10 @@ def _read_listings(path: Path, videos: list[Path], options: LabelOptions) -> dic
 
 def _one_spelling(cells: Sequence[str]) -> list[str]:
     """`S1` and `s1` are one person, and must not fall on both sides of a split."""
-    first: dict[str, str] = {}
-    return [first.setdefault(_spelling(cell).rstrip("."), cell) for cell in cells]
+    cells = [unicodedata.normalize("NFKC", cell) for cell in cells]
+    plainest_last = sorted(cells, key=lambda cell: (-len(cell), cell))
+    chosen = {cell.casefold().rstrip("."): cell for cell in plainest_last}
+    return [chosen[cell.casefold().rstrip(".")] for cell in cells]
 
 
 def _spelling(name: str) -> str:
