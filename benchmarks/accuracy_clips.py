@@ -111,7 +111,7 @@ def painted(picture, skin, seconds, wave):
 
 def unseen_portraits(folder: Path, count: int):
     """The first portraits of the test split whose face is large enough, with their skin."""
-    detector, found = open_detector("cascade"), []
+    detector, found = open_detector(), []
     for path in pictures_in(folder, "test"):
         picture = cv2.resize(cv2.imread(str(path)), (384, 384), interpolation=cv2.INTER_CUBIC)
         faces = detector.detect(Frame(picture))

@@ -74,7 +74,7 @@ def play(tracker: FaceTracker, portrait: Portrait, roll_deg: float, size: tuple[
 @click.command(help=__doc__)
 @click.argument("portraits", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("yunet_file", type=click.Path(exists=True, dir_okay=False))
-@click.option("--detector", default="cascade")
+@click.option("--detector", default="auto")
 @click.option("--frame", default="640x480", help="Each portrait is put, unscaled, in a frame of this size.")
 def main(portraits: Path, yunet_file: str, detector: str, frame: str) -> None:
     width, height = map(int, frame.split("x"))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -85,6 +86,9 @@ class FaceStream:
     def read(self, time_s: float, camera_is_slow: bool) -> Reading:
         self.read_s = time_s
         self.due_s += READING_PERIOD_S * max(1, (time_s - self.due_s) // READING_PERIOD_S + 1)
+        return replace(self._read(time_s, camera_is_slow), box_id=self.face.box_id)
+
+    def _read(self, time_s: float, camera_is_slow: bool) -> Reading:
         if not self.face.visible:
             return Reading(self.face.face_id, time_s, Status.NO_FACE)
         if camera_is_slow:

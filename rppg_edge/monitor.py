@@ -1,6 +1,6 @@
 """The SDK's front door: frames in, readings out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -11,11 +11,12 @@ from rppg_edge.engines.select import open_engine
 from rppg_edge.errors import InputError
 from rppg_edge.face_stream import FaceStream, PulseListener
 from rppg_edge.faces.boxes import faces_of_boxes
-from rppg_edge.faces.crop import crop_face
+from rppg_edge.faces.crop import crop_faces
+from rppg_edge.faces.detectors import DetectorChoice
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.frames import Frame, FrameData
-from rppg_edge.readings import Reading, Status
+from rppg_edge.readings import BoxId, Reading, Status
 from rppg_edge.vitals.context import ContextSampler
 
 # Timestamps are rounded, so a reading may fall due a hair after the frame that should carry it.
@@ -32,11 +33,12 @@ class Monitor:
         self,
         model: str | Path = "lite",
         backend: str = "auto",
-        detector: str | Path = "cascade",
+        detector: DetectorChoice | None = "auto",
         max_faces: int = 4,
         engine: Engine | None = None,
     ) -> None:
         self._tracker = FaceTracker(detector, max_faces)
+        self.detector_name = self._tracker.detector_name  # of the one that runs; None if boxes replace it
         self.engine = engine or open_engine(model, backend)
         self.engine.prepare(max_faces)  # or the stream would stall when a second face arrives
         self.faces: list[Face] = []  # where they were in the last frame
@@ -49,31 +51,45 @@ class Monitor:
         self._origin_s = 0.0
         self._closed = False
 
+    @property
+    def left_out(self) -> list[Face]:
+        """Faces in view that get no reading for now, because `max_faces` others are being read."""
+        return self._tracker.left_out
+
     def push(
-        self, frame: FrameData | Frame, time_s: float, pixel_format: str = "bgr", boxes: ArrayLike | None = None
+        self,
+        frame: FrameData | Frame,
+        time_s: float,
+        pixel_format: str = "bgr",
+        boxes: ArrayLike | None = None,
+        box_ids: Collection[BoxId] | None = None,
     ) -> list[Reading]:
         """Take a frame and its capture time, and return the readings that became due: one per face per second.
 
-        `boxes`, rows of x, y, width and height in pixels, replace the detector for this frame.
+        `boxes`, rows of x, y, width and height in pixels, replace the detector for this frame. `box_ids` name
+        the person in each; they come back on the readings, and a changed one means another person.
         """
         if self._closed:
             raise InputError("this Monitor is closed; make a new one")
         picture = frame if isinstance(frame, Frame) else Frame(frame, pixel_format)
-        if boxes is not None:
-            faces_of_boxes(boxes, picture)  # a frame that is refused must change nothing
+        faces_of_boxes(boxes, picture, box_ids)  # a frame that is refused must change nothing
         previous_s = self._clock.time_s
         tick = self._clock.tick(time_s)
         if tick is Tick.STALE:
             return []
         readings = self._forget(previous_s) if tick is Tick.REWOUND else []
         time_s = self._clock.time_s
-        self.faces = self._track(picture, time_s, boxes)
+        self.faces = self._track(picture, time_s, boxes, box_ids)
         present = {face.face_id for face in self.faces}
         readings += self._end([face_id for face_id in self._streams if face_id not in present], time_s)
         if self.faces:
             self._crop(picture, time_s)
             self._infer()
-            readings += self._read([stream for stream in self._streams.values() if stream.due_s <= time_s + _EARLY_S])
+            due = [stream for stream in self._streams.values() if stream.due_s <= time_s + _EARLY_S]
+            readings += self._read(due)
+            for stream in due:
+                if time_s >= stream.gives_way_s:
+                    self._tracker.give_way(stream.face.face_id)
         return readings
 
     def flush(self) -> list[Reading]:
@@ -100,8 +116,10 @@ class Monitor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _track(self, frame: Frame, time_s: float, boxes: ArrayLike | None) -> list[Face]:
-        return self._tracker.update(frame, time_s, boxes)
+    def _track(
+        self, frame: Frame, time_s: float, boxes: ArrayLike | None, box_ids: Collection[BoxId] | None
+    ) -> list[Face]:
+        return self._tracker.update(frame, time_s, boxes, box_ids)
 
     def _crop(self, frame: Frame, time_s: float) -> None:
         spec, size_px = self.engine.manifest.spec, (frame.width, frame.height)
@@ -111,11 +129,9 @@ class Monitor:
         for face in self.faces:
             if face.face_id not in self._streams:
                 self._streams[face.face_id] = FaceStream(self.engine, face, time_s, self._origin_s, size_px)
-            stream = self._streams[face.face_id]
-            stream.face = face
-            if face.visible:
-                crop = crop_face(frame, face, spec.crop_px, spec.crop_margin)
-                stream.add(crop, contexts[face.face_id], time_s)
+            self._streams[face.face_id].face = face
+        for face_id, crop in crop_faces(frame, self.faces, spec).items():
+            self._streams[face_id].add(crop, contexts[face_id], time_s)
 
     def _infer(self) -> None:
         while ready := [stream for stream in self._streams.values() if stream.has_step]:
@@ -127,9 +143,10 @@ class Monitor:
         return [stream.read(self._clock.time_s, self._clock.is_slow(stream.first_s)) for stream in streams]
 
     def _end(self, face_ids: Sequence[int], time_s: float) -> list[Reading]:
-        for face_id in face_ids:
-            self._streams.pop(face_id).close()
-        return [Reading(face_id, time_s, Status.NO_FACE) for face_id in face_ids]
+        ended = [self._streams.pop(face_id) for face_id in face_ids]
+        for stream in ended:
+            stream.close()
+        return [Reading(stream.face.face_id, time_s, Status.NO_FACE, box_id=stream.face.box_id) for stream in ended]
 
     def _forget(self, time_s: float) -> list[Reading]:
         self._tracker.reset()

@@ -18,6 +18,7 @@ from rppg_edge.bench import machine
 from rppg_edge.bench.power import PowerLog
 from rppg_edge.bench.scene import FRAME_RATE_HZ, LOOP_S, Scene, as_camera_gives
 from rppg_edge.bench.stages import TimedMonitor
+from rppg_edge.engines.backends import GPU_BACKENDS
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.frames import Frame
 
@@ -36,7 +37,7 @@ class Settings:
     scene: Scene
     model: str = "lite"
     backend: str = "auto"
-    detector: str = "cascade"
+    detector: str = "auto"
     input_format: str = H264  # or a pixel format, for frames straight from a camera
     seconds: float = 30.0  # of video, pushed as fast as it will go
     warm_up_s: float = 8.0  # of video: by then the faces are found and readings have rates
@@ -73,7 +74,7 @@ def _measure(settings: Settings, clip: Path, launched: float) -> tuple[dict[str,
 
         manifest, backend = monitor.engine.manifest, monitor.engine.backend
         stages: dict[str, Any] = {stage: _stage(_column(frames, stage), len(frames)) for stage in STAGES}
-        on_gpu = backend in ("onnx-cuda", "tensorrt")
+        on_gpu = backend in GPU_BACKENDS
         if on_gpu and stages["engine"]:
             calls = np.resize(_transfers_s(manifest.spec, len(monitor.faces) or 1), stages["engine"]["calls"])
             stages["transfer"] = _stage(calls, len(frames))
@@ -84,7 +85,7 @@ def _measure(settings: Settings, clip: Path, launched: float) -> tuple[dict[str,
             "random_weights": bool(manifest.provenance.get("random_weights")),
             "backend": backend,
             "precision": manifest.precision,
-            "detector": Path(settings.detector).name,
+            "detector": monitor.detector_name,
             "input": settings.input_format,
             "width": scene.width,
             "height": scene.height,

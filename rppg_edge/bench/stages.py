@@ -20,10 +20,8 @@ class TimedMonitor(Monitor):
         super().__init__(*args, **kwargs)
         self.spent_s: dict[str, float] = defaultdict(float)
         self._inner_s = 0.0
-        detector = self._tracker._detector
         for stage, owner, method in (
-            ("detect", detector, "propose"),
-            ("detect", detector, "confirm"),
+            ("detect", self._tracker._detector, "detect"),
             ("track", self, "_track"),
             ("crop", self, "_crop"),
             ("crop", self, "_infer"),  # gathers crops into steps

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from rppg_edge.arrays import Floats
-from rppg_edge.faces.sampling import glimpse, gray_samples
+from rppg_edge.faces.sampling import gray_samples, thumbnail
 from rppg_edge.frames import Frame
 
 _CELLS = 24
@@ -89,7 +89,7 @@ class Template:
         """The most alike place within about one face size, for motion too fast for `align`."""
         step = 2 * _CELL * axis
         small = cv2.resize(self._picture, (_CELLS // 2, _CELLS // 2), interpolation=cv2.INTER_AREA)[1:-1, 1:-1]
-        around = glimpse(frame, centre, step, _SEARCH_CELLS, _SEARCH_CELLS).astype(np.float32)
+        around = thumbnail(frame, centre, step, _SEARCH_CELLS, _SEARCH_CELLS).astype(np.float32)
         scores = cv2.matchTemplate(around, small, cv2.TM_CCOEFF_NORMED)
         x, y = cv2.minMaxLoc(scores)[3]
         return centre + step * (complex(x, y) - (len(scores) - 1) / 2 * (1 + 1j))

@@ -1,12 +1,13 @@
 """The float pictures that the pulse is read from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import cv2
 import numpy as np
 
 from rppg_edge.arrays import Floats, Pixels
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.faces.area import area_means
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.sampling import is_packed
@@ -16,6 +17,11 @@ _ALL_ROWS = 320  # a taller crop region is read from every second row, then ever
 _JOINT_CELL_PX = 5.0  # from here up, luma is averaged to the chroma's size and read together with it
 _BLEND_OCTAVES = 0.02  # two ways of reading are mixed over this range of sizes, so that the crop never jumps
 _SCENE_GRID, _SCENE_SAMPLES = (8, 6), (128, 24)  # across and down: samples in one row share cache lines
+
+
+def crop_faces(frame: Frame, faces: Iterable[Face], spec: StreamSpec) -> dict[int, Floats]:
+    """A model's crop of each visible face, by id. `Monitor` and the training cache both take theirs from here."""
+    return {face.face_id: crop_face(frame, face, spec.crop_px, spec.crop_margin) for face in faces if face.visible}
 
 
 def crop_face(frame: Frame, face: Face, crop_px: int, margin: float) -> Floats:

@@ -21,14 +21,14 @@ def gray_samples(frame: Frame, centre: complex, step: complex, width: int, heigh
     return plane.gray(_plane_samples(plane, centre, step, width, height))
 
 
-def glimpse(frame: Frame, centre: complex, step: complex, width: int, height: int) -> Pixels:
+def thumbnail(frame: Frame, centre: complex, step: complex, width: int, height: int) -> Pixels:
     """As `gray_samples`, oversampled where that tames noise and aliasing."""
     fine = 2 if abs(step) > 1.8 else 1
     picture = gray_samples(frame, centre, step / fine, width * fine, height * fine)
     return picture if fine == 1 else np.asarray(cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA))
 
 
-def colour_glimpse(frame: Frame, centre: complex, step: complex, width: int, height: int) -> Floats:
+def colour_samples(frame: Frame, centre: complex, step: complex, width: int, height: int) -> Floats:
     """As `gray_samples`, in float32 RGB."""
     return frame.to_rgb(
         [_plane_samples(plane, centre, step, width, height).astype(np.float32) for plane in frame.planes]
@@ -37,7 +37,7 @@ def colour_glimpse(frame: Frame, centre: complex, step: complex, width: int, hei
 
 def skin_colour(frame: Frame, centre: complex, axis: complex) -> tuple[float, float, float]:
     """The mean red, green and blue of the middle of a face, lifted so that their ratios hold in the dark."""
-    red, green, blue = cv2.mean(colour_glimpse(frame, centre, axis / 24, 12, 12))[:3]
+    red, green, blue = cv2.mean(colour_samples(frame, centre, axis / 24, 12, 12))[:3]
     return max(red, 0) + 4, max(green, 0) + 4, max(blue, 0) + 4
 
 

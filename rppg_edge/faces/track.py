@@ -2,148 +2,164 @@
 
 import cmath
 import math
+from dataclasses import replace
 
 from rppg_edge.arrays import Floats
 from rppg_edge.faces.alignment import Match, Template
 from rppg_edge.faces.face import Face
+from rppg_edge.faces.likeness import Likeness, view_of
 from rppg_edge.faces.sampling import skin_colour
 from rppg_edge.frames import Frame
 
-# Mismatches and changes are energies, as a share of the face's own.
-_LOST_MISMATCH = 0.9
-_STALE_MISMATCH = 0.05
-_STRANGER_MISMATCH = 0.6
-_SUDDEN_CHANGE = 0.1  # above this a change between frames is a cover or another person, not an expression
+# Mismatches and changes are energies, as a share of the face's own. Each limit grows with the face's usual change
+# between frames, which noise, speech and a low frame rate all raise.
+_STALE_MISMATCH = 0.08
+_SUDDEN_CHANGE = 0.1  # speech and blinks stay under this
 _SLIGHT_CHANGE = 0.002
 _OTHER_TINT = 0.08  # in log(red / green) or log(blue / green)
 
-_CHECK_EVERY_S, _URGENT_CHECK_EVERY_S = 3.0, 0.25
-_SEARCH_EVERY_S = 0.1
-_TINT_EVERY_S = 0.5
-_SETTLED_S = 3.0
-_DEAD_BAND = 0.1  # detections this close, in face sizes, are the detector's own scatter
-_GLIDE_S = 2.0
-_TRAIL_S = 0.2
-
-_Offset = tuple[complex, complex]  # from the template's pose: a shift in face sizes, and the log of a zoom and turn
+_CHECK_EVERY_S, _URGENT_CHECK_EVERY_S = 1.0, 0.09
+_DEAD_BAND = 0.07  # in face sizes: about three times the network's scatter, so that a still face's square is still
+_GLIDE_S, _EASE_S = 1.0, 0.4  # slower than any pulse
+_HURRIED_ERROR = 0.15  # past this the head is turning, and keeping up matters more
+_ALIGNED_OFFSET = 0.2  # after a break, the template's pose is kept if it is this close to the face that was seen
 
 
 class Track:
-    """A template sets the pose. Detections only vouch for new templates and, very smoothly, centre the square."""
+    """A template, renewed as the face changes, sets the pose. Checks vouch for it, and smoothly undo its drift."""
 
-    def __init__(self, face_id: int, frame: Frame, face: Face, time_s: float) -> None:
-        self.face = Face.at(face.centre, face.axis, face_id)
-        self.mismatch = 0.0
-        self.surprised = False  # whether the face looked different in the last frame than in the one before
+    def __init__(self, frame: Frame, face: Face, time_s: float, by_network: bool) -> None:
+        self.face = face
+        self.by_network = by_network  # False for a face that only its detector, or the caller, takes for one
+        self.likeness = Likeness(view_of(frame, face))
+        self.unbroken = True  # whether the last frame plainly continued the one before
+        self.surprised = False  # whether it changed more than usual
         self.box: Face | None = None  # the caller's latest
-        self.seen_s = self.confirmed_s = self.checked_s = self.boxed_s = time_s
-        self._time_s = self._searched_s = self._keyed_s = self._tinted_s = time_s
-        self._centre, self._axis = face.centre, face.axis
-        self._velocity = 0j  # pixels a second
-        self._template = self._settled_template = Template(frame, face.centre, face.axis)
-        self._residual: Floats | float = 0.0
-        self._gain = 1.0
-        self._tint = _tint(frame, face.centre, face.axis)
+        self.box_moved = True
+        self.stranger_s = math.inf  # since when another face has been in its place
+        self.seen_s = self.boxed_s = self._time_s = self._checked_s = time_s
         self._usual_change = 0.01
-        self._detected = self._goal = self._eased = self._offset = (0j, 0j)
+        self._velocity = 0j  # pixels a second
+        # Each is a shift in face sizes, and the log of a zoom and turn: how far off the square is, and its speed.
+        self._error = self._glide = (0j, 0j)
+        self._renew(frame)
 
     @property
     def visible(self) -> bool:
         return self.face.visible
 
+    @property
+    def expected(self) -> Face:
+        """Where a check should see the face."""
+        shift, zoom = self._error
+        return Face.at(self.face.centre + self.face.axis * shift, self.face.axis * cmath.exp(zoom))
+
     def follow(self, frame: Frame, time_s: float) -> None:
         elapsed_s, self._time_s = time_s - self._time_s, time_s
+        if not self.visible:
+            return
         match = self._template.align(frame, self._centre + self._velocity * min(elapsed_s, 0.1), self._axis)
-        change = self._change(frame, match)
-        if change is None and (self.visible or time_s - self._searched_s >= _SEARCH_EVERY_S):
-            self._searched_s = time_s
-            start = self._template.search(frame, self._centre, self._axis)
-            match = self._template.align(frame, start, self._axis)
-            change = self._change(frame, match)
-        self.mismatch, self._velocity = match.mismatch, 0j
-        if change is not None:
-            if self.visible:
-                self._velocity = (match.centre - self._centre) / elapsed_s
-                self._usual_change += 0.1 * (change - self._usual_change)
-            self._centre, self._axis, self._residual, self._gain = match.centre, match.axis, match.residual, match.gain
+        if self._is_sudden(change := self._change(match)):
+            leap = self._template.align(frame, self._template.search(frame, self._centre, self._axis), self._axis)
+            if not self._is_sudden(self._change(leap)):
+                match, change = leap, self._change(leap)
+        self.surprised = change > _SLIGHT_CHANGE + 3 * self._usual_change or abs(match.gain / self._gain - 1) > 0.05
+        self.unbroken = not self._is_sudden(change) and not (self.surprised and self._has_other_tint(frame, match))
+        if self.unbroken:
+            self._velocity = (match.centre - self._centre) / elapsed_s
+            self._usual_change += 0.1 * (change - self._usual_change)
+            self._steer(elapsed_s)
+            self._take(match)
             self.seen_s = time_s
-            if time_s - self._tinted_s >= _TINT_EVERY_S:  # white balance and light drift
-                self._tint, self._tinted_s = _tint(frame, match.centre, match.axis), time_s
-            if self._offset != self._goal:
-                rate = 1 - math.exp(-elapsed_s / _GLIDE_S)
-                self._eased = _towards(self._eased, self._goal, rate)
-                self._offset = _towards(self._offset, self._eased, rate)
-        shift, stretch = self._offset
-        centre, axis = self._centre + self._axis * shift, self._axis * cmath.exp(stretch)
-        self.face = Face.at(centre, axis, self.face.face_id, change is not None)
 
-    def take_box(self, box: Face, time_s: float) -> None:
-        """Note a caller's box, and trail it if there is nothing in the picture to hold on to."""
-        if self._template.is_blank:
-            rate = min(1.0, (time_s - self.boxed_s) / _TRAIL_S)
-            self._centre, self._axis = _towards((self._centre, self._axis), (box.centre, box.axis), rate)
-        self.box, self.boxed_s = box, time_s
+    def wants_check(self, urgent: bool = False) -> bool:
+        if self.visible and not self.unbroken:
+            return True
+        urgent = urgent or not self.visible or self._is_stale
+        return self._time_s - self._checked_s >= (_URGENT_CHECK_EVERY_S if urgent else _CHECK_EVERY_S)
+
+    def vouch(self, frame: Frame, found: Face, remember: bool) -> None:
+        """Take in where a check saw this face."""
+        self._checked_s = self._time_s
+        seen = (found.centre - self.face.centre) / self.face.axis, cmath.log(found.axis / self.face.axis)
+        self._error = seen
+        if remember:
+            self.likeness.add(view_of(frame, found))
+        if self._is_stale or abs(self._offset[0]) + abs(self._offset[1]) > _DEAD_BAND:
+            self._renew(frame)
+        else:
+            self._tint = _tint(frame, self._centre, self._axis)  # white balance and light drift
+
+    def resume(self, frame: Frame, found: Face, by_network: bool) -> None:
+        """Go on after a break, from a face that looks like this person."""
+        if not self.visible:
+            self.boxed_s = self._time_s
+        self._take(self._template.align(frame, found.centre, found.axis))
+        if self.face.offset(found) > _ALIGNED_OFFSET:
+            self._move(found.centre, found.axis)
+        self.unbroken, self.by_network, self.stranger_s = True, by_network, math.inf
+        self.seen_s = self._checked_s = self._time_s
+        self._velocity, self._error, self._glide = 0j, (0j, 0j), (0j, 0j)
+        self._renew(frame)
+
+    def hide(self) -> None:
+        self.face = replace(self.face, visible=False)
+        self.unbroken = self.surprised = False
+        self._checked_s = self._time_s
 
     def suits_better(self, frame: Frame, other: "Track") -> bool:
         """Whether the face that another track is following looks much more like this track's."""
-        return self._template.align(frame, other._centre, other._axis).mismatch < 0.5 * other.mismatch
+        return self._template.align(frame, other._centre, other._axis).mismatch < 0.5 * other._mismatch
 
-    def wants_check(self, time_s: float) -> bool:
-        return self.visible and time_s - self.checked_s >= (_URGENT_CHECK_EVERY_S if self._is_stale else _CHECK_EVERY_S)
-
-    def check(self, frame: Frame, found: Face | None, time_s: float) -> None:
-        """Take in what a detector saw at this face's place."""
-        self.checked_s = time_s
-        if found is None or found.separation(self.face) > 0.5:
-            return
-        seen = (found.centre - self._centre) / self._axis, cmath.log(found.axis / self._axis)
-        self._detected = _towards(self._detected, seen, min(0.25, 0.3 * (time_s - self.confirmed_s)))
-        self.confirmed_s = time_s
-        if max(abs(self._detected[0] - self._goal[0]), abs(self._detected[1] - self._goal[1]) / 1.5) > _DEAD_BAND:
-            self._goal = self._detected
-        if self._is_stale or abs(self._offset[0]) + abs(self._offset[1]) > _DEAD_BAND:
-            self._rekey(frame, time_s)
+    @property
+    def is_blank(self) -> bool:
+        """Whether there is nothing in the picture to hold on to."""
+        return self._template.is_blank
 
     @property
     def _is_stale(self) -> bool:
-        """Whether the face has come to differ from its template by more than noise does."""
-        return self.mismatch > _STALE_MISMATCH + 2 * self._usual_change
+        return self.is_blank or self._mismatch > _STALE_MISMATCH + 2 * self._usual_change
 
-    def _rekey(self, frame: Frame, time_s: float) -> None:
+    def _renew(self, frame: Frame) -> None:
         """Take a new template at the reported pose, which therefore does not move."""
-        # Template after template, a track could creep onto someone who passes in front.
-        if time_s - self._keyed_s > _SETTLED_S:
-            self._settled_template = self._template
-        likeness = self._settled_template.align(frame, self._centre, self._axis)
-        if likeness.mismatch > _STRANGER_MISMATCH + 2 * self._usual_change:
-            return
-        shift, stretch = self._offset
-        self._centre, self._axis, self._keyed_s = self.face.centre, self.face.axis, time_s
+        self._centre, self._axis, self._offset = self.face.centre, self.face.axis, (0j, 0j)
         self._template = Template(frame, self._centre, self._axis)
-        self._residual, self._gain, self.mismatch = 0.0, 1.0, 0.0
-        self._detected, self._goal, self._eased, self._offset = (
-            ((pose[0] - shift) / cmath.exp(stretch), pose[1] - stretch)
-            for pose in (self._detected, self._goal, self._eased, self._offset)
-        )
+        self._tint = _tint(frame, self._centre, self._axis)
+        self._residual: Floats | float = 0.0
+        self._gain, self._mismatch = 1.0, 0.0
 
-    def _change(self, frame: Frame, match: Match) -> float | None:
-        """How unlike both the last good frame and the template a match is, or None if it is not this face."""
+    def _take(self, match: Match) -> None:
+        self._centre, self._axis, self._gain, self._residual, self._mismatch = match
+        shift, zoom = self._offset
+        self._move(self._centre + self._axis * shift, self._axis * cmath.exp(zoom))
+
+    def _move(self, centre: complex, axis: complex) -> None:
+        self.face = Face.at(centre, axis, self.face.face_id, True, self.face.box_id)
+
+    def _steer(self, elapsed_s: float) -> None:
+        """Glide, with no step in place or speed, until the error is within the dead band."""
+        shift, zoom = self._error
+        error = abs(shift) + abs(zoom) / 2
+        haste = min(max(error / _HURRIED_ERROR, 1) ** 2, _EASE_S / elapsed_s)
+        pull = max(1 - _DEAD_BAND / (error + 1e-9), 0) * haste / _GLIDE_S
+        ease = 1 - math.exp(-elapsed_s * haste / _EASE_S)
+        across, around = self._glide
+        across, around = self._glide = across + ease * (pull * shift - across), around + ease * (pull * zoom - around)
+        self._error = shift - across * elapsed_s, zoom - around * elapsed_s
+        self._offset = self._offset[0] + across * elapsed_s, self._offset[1] + around * elapsed_s
+
+    def _change(self, match: Match) -> float:
+        """How unlike both the last frame and the template a match is."""
         difference = match.residual - self._residual
-        change = min(float(difference.dot(difference)), match.mismatch)
-        if match.mismatch > _LOST_MISMATCH or change > _SUDDEN_CHANGE + 3 * self._usual_change:
-            return None
-        self.surprised = change > _SLIGHT_CHANGE + 2 * self._usual_change or not self.visible
-        if self.surprised or abs(match.gain / self._gain - 1) > 0.05:
-            tint = _tint(frame, match.centre, match.axis)
-            if max(abs(now - then) for now, then in zip(tint, self._tint, strict=True)) > _OTHER_TINT:
-                return None
-        return change
+        return min(float(difference.dot(difference)), match.mismatch)
+
+    def _is_sudden(self, change: float) -> bool:
+        return change > _SUDDEN_CHANGE + 3 * self._usual_change
+
+    def _has_other_tint(self, frame: Frame, match: Match) -> bool:
+        return abs(_tint(frame, match.centre, match.axis) - self._tint) > _OTHER_TINT
 
 
-def _tint(frame: Frame, centre: complex, axis: complex) -> tuple[float, float]:
+def _tint(frame: Frame, centre: complex, axis: complex) -> complex:
     red, green, blue = skin_colour(frame, centre, axis)
-    return math.log(red / green), math.log(blue / green)
-
-
-def _towards(pose: _Offset, goal: _Offset, rate: float) -> _Offset:
-    return pose[0] + rate * (goal[0] - pose[0]), pose[1] + rate * (goal[1] - pose[1])
+    return complex(math.log(red / green), math.log(blue / green))

@@ -2,37 +2,46 @@
 
 import itertools
 import math
-import os
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rppg_edge.errors import InputError
-from rppg_edge.faces.boxes import faces_of_boxes
-from rppg_edge.faces.detectors import open_detector
-from rppg_edge.faces.detectors.base import is_clear
-from rppg_edge.faces.detectors.symmetry import straighten
+from rppg_edge.faces.boxes import faces_of_boxes, pair_boxes
+from rppg_edge.faces.close_look import locate
+from rppg_edge.faces.detectors import DetectorChoice, open_detector
+from rppg_edge.faces.detectors.base import Region
 from rppg_edge.faces.face import Face
-from rppg_edge.faces.scanner import Scanner
+from rppg_edge.faces.likeness import SAME_PERSON, view_of
+from rppg_edge.faces.search import Search
 from rppg_edge.faces.track import Track
+from rppg_edge.faces.waiting import WaitingList
 from rppg_edge.frames import Frame
+from rppg_edge.readings import BoxId
 
-_HIDDEN_S = 1.5  # the longest occlusion that keeps its id
-_UNCONFIRMED_S = 10.0
+LONGEST_LOSS_S = 3.5  # 3 s of cover, and the time that a hand takes to come and go
+_STRANGER_S = 1.5  # a hidden track ends once someone else has been in its place for this long
 _UNBOXED_S = 1.0
 _BOXES_HOLD_S = 2.0  # a caller's detector often skips frames
-_OVERLAP = 0.7  # the separation under which one face covers another
-_BOX_REACH = 1.5  # how far a caller's box may lag behind its face
+# In face sizes.
+_RETURN_REACH = 1.5  # how far from where it vanished a face may return
+_SLIPPED = 0.35  # a face that is seen this far from its track may be another
+_OVERLAP = 0.8
+_SAME_PLACE = 0.4
+_SAME_SQUARE = 0.25  # a box that is further from the network's face was meant to be there
+_BETTER_LIKENESS = 0.7  # a face whose distance to another track is under this share belongs to that one
 
 
 class FaceTracker:
-    """An id is never reused, and a track ends whenever it might have passed to another person."""
+    """An id is never reused. Wherever a face does not plainly continue, it must look like the person that it was."""
 
-    def __init__(self, detector: str | os.PathLike[str] = "cascade", max_faces: int = 4) -> None:
+    def __init__(self, detector: DetectorChoice | None = "auto", max_faces: int = 4) -> None:
         if not isinstance(max_faces, int | np.integer) or max_faces < 1:
             raise InputError(f"max_faces is {max_faces!r}; pass a whole number, 1 or more")
-        self._detector = open_detector(detector)
+        self._detector = None if detector is None else open_detector(detector)
+        self.detector_name = self._detector.name if self._detector else None
         self._max_faces = max_faces
         self._ids = itertools.count()
         self.reset()
@@ -40,17 +49,36 @@ class FaceTracker:
     def reset(self) -> None:
         """Forget every face, as at the start of a new source."""
         self._tracks: list[Track] = []
-        self._scanner: Scanner | None = None
+        self._waiting = WaitingList()
+        self._tries: dict[Track, int] = {}
+        self._search: Search | None = None
         self._size = 0, 0
         self._time_s = math.inf
         self._clock_s = 0.0  # stream time without its jumps
         self._boxed_s = -math.inf
 
-    def update(self, frame: Frame, time_s: float, boxes: ArrayLike | None = None) -> list[Face]:
+    @property
+    def left_out(self) -> list[Face]:
+        """Faces in view that are not followed because `max_faces` are. Their `face_id` is -1."""
+        return self._waiting.faces if len(self._tracks) >= self._max_faces else []
+
+    def give_way(self, face_id: int) -> bool:
+        """End a track in favour of a face that is left out, if one is due a turn. The next frame has the change."""
+        track = next((track for track in self._tracks if track.face.face_id == face_id), None)
+        if track is None or self._waiting.count_rested(self._clock_s) <= self._max_faces - len(self._tracks):
+            return False
+        if track.visible:
+            self._waiting.add(track.face, self._clock_s, self._tries[track] + 1)
+        self._end([track])
+        return True
+
+    def update(
+        self, frame: Frame, time_s: float, boxes: ArrayLike | None = None, box_ids: Collection[BoxId] | None = None
+    ) -> list[Face]:
         """The faces in the next frame, oldest first. `boxes`, rows of x, y, width and height, replace detection."""
         if not math.isfinite(time_s):
             raise InputError(f"time_s is {time_s!r}; pass the frame's capture time as a finite number of seconds")
-        boxed = None if boxes is None else faces_of_boxes(boxes, frame)
+        boxed = faces_of_boxes(boxes, frame, box_ids)
         if (frame.width, frame.height) != self._size:
             self.reset()
             self._size = frame.width, frame.height
@@ -58,83 +86,142 @@ class FaceTracker:
         self._time_s = time_s
         self._clock_s += elapsed_s
 
-        self._follow(frame)
-        found = []
-        if boxed is not None:
-            self._boxed_s = self._clock_s
-            found = self._take_boxes(frame, boxed)
-        elif self._clock_s - self._boxed_s > _BOXES_HOLD_S:
-            found = self._detect(frame, elapsed_s)
-        self._tracks += [Track(next(self._ids), frame, face, self._clock_s) for face in found]
-        return [track.face for track in self._tracks]
-
-    def _follow(self, frame: Frame) -> None:
-        before = [track.face for track in self._tracks]
         for track in self._tracks:
             track.follow(frame, self._clock_s)
+        if boxed is not None:
+            self._take_boxes(boxed)
+        for track in self._tracks:
+            self._check(frame, track)
+        self._end(self._finished(frame))
+        if boxed is None and not self._has_boxes:
+            self._waiting.check_one(lambda face: locate(frame, face) or self._detect_at(frame, face), self._clock_s)
+            self._look_for_more(frame, elapsed_s)
+        self._admit(frame)
+        return [track.face for track in self._tracks]
+
+    @property
+    def _has_boxes(self) -> bool:
+        return self._clock_s - self._boxed_s <= _BOXES_HOLD_S
+
+    def _visible_faces(self, but: Track | None = None) -> list[Face]:
+        return [track.face for track in self._tracks if track.visible and track is not but]
+
+    def _check(self, frame: Frame, track: Track) -> None:
+        """Now and then, and at once after a break: is there still a face, and is it the same person's?"""
+        crowded = any(track.face.separation(face) < _OVERLAP for face in self._visible_faces(but=track))
+        if not track.wants_check(urgent=crowded):
+            return
+        found = locate(frame, track.expected) if track.by_network else self._from_source(frame, track)
+        continues = found and track.unbroken and found.offset(track.expected) < _SLIPPED
+        if found and continues and (not crowded or self._is_like(frame, track, found)):
+            track.vouch(frame, found, remember=not crowded)
+        elif found and not continues and self._resume(frame, track, found, track.by_network):
+            pass
+        else:
+            track.hide()
+            in_its_place = found and found.is_clear_of(self._visible_faces())
+            track.stranger_s = min(track.stranger_s, self._clock_s) if in_its_place else math.inf
+            if not found:
+                any(self._resume(frame, track, *self._refined(frame, face)) for face in self._nearby(frame, track))
+
+    def _is_like(self, frame: Frame, track: Track, face: Face) -> bool:
+        view = view_of(frame, face)
+        distance = track.likeness.distance(view)
+        rivals = (other.likeness.distance(view) for other in self._tracks if other is not track)
+        return distance < SAME_PERSON and all(rival >= _BETTER_LIKENESS * distance for rival in rivals)
+
+    def _resume(self, frame: Frame, track: Track, face: Face, by_network: bool) -> bool:
+        free = all(face.separation(other) > _SAME_PLACE for other in self._visible_faces(but=track))
+        if not (free and self._is_like(frame, track, face)):
+            return False
+        track.resume(frame, face, by_network)
+        return True
+
+    def _refined(self, frame: Frame, face: Face) -> tuple[Face, bool]:
+        """The network's square if it sees this face, so that all detectors give the same crops, and whether it did."""
+        seen = locate(frame, face)
+        return (seen, True) if seen and seen.separation(face) < _SAME_SQUARE else (face, False)
+
+    def _from_source(self, frame: Frame, track: Track) -> Face | None:
+        """Where the caller or the detector puts a face that the network does not see."""
+        if not self._has_boxes:
+            return self._detect_at(frame, track.face)
+        if track.box is None or self._clock_s - track.boxed_s > _BOXES_HOLD_S:
+            return None
+        # A box that repeats or lags says that there is a face, but not where.
+        box = replace(track.box, roll_rad=track.face.roll_rad)
+        is_stale = not track.box_moved or box.offset(track.face) >= _SLIPPED
+        return track.face if track.unbroken and is_stale and not track.is_blank else box
+
+    def _detect_at(self, frame: Frame, face: Face) -> Face | None:
+        near = [found for found in self._detect(frame, Region.around(face, 0.5)) if found.separation(face) < _OVERLAP]
+        return min(near, key=face.separation, default=None)
+
+    def _nearby(self, frame: Frame, track: Track) -> list[Face]:
+        if self._has_boxes:
+            return [track.box] if track.box else []
+        region = replace(Region.around(track.face, _RETURN_REACH), known=tuple(self._visible_faces()))
+        return [face for face in self._detect(frame, region) if face.separation(track.face) < _RETURN_REACH]
+
+    def _detect(self, frame: Frame, region: Region) -> list[Face]:
+        return self._detector.detect(frame, region) if self._detector else []
+
+    def _finished(self, frame: Frame) -> set[Track]:
         ended = {
             track
             for track in self._tracks
-            if self._clock_s - track.seen_s > _HIDDEN_S
-            or self._clock_s - track.confirmed_s > _UNCONFIRMED_S
+            if self._clock_s - track.seen_s > LONGEST_LOSS_S
+            or self._clock_s - track.stranger_s > _STRANGER_S
             or not track.face.is_inside(*self._size)
         }
-        for (track, _), (other, other_before) in itertools.permutations(zip(self._tracks, before, strict=True), 2):
-            # Of two that overlap, only one that is plainly in front goes on.
-            in_front = track.visible and (not other.visible or track.mismatch < 0.5 * other.mismatch)
-            if track.face.separation(other.face) < _OVERLAP and not in_front:
-                ended.add(track)
-            if track.face.separation(other_before) < 0.5 * _OVERLAP:  # it leapt to where another was
-                ended.add(track)
-            if track.visible and track.surprised and other.suits_better(frame, track):  # lookalikes swapped
+        for track, other in itertools.permutations([track for track in self._tracks if track.visible], 2):
+            merged = track.face.separation(other.face) < _SAME_PLACE / 2
+            if merged or (track.surprised and other.suits_better(frame, track)):  # lookalikes met, or swapped
                 ended |= {track, other}
+        return ended
+
+    def _end(self, ended: Iterable[Track]) -> None:
+        for track in ended:
+            self._tracks.remove(track)
+            del self._tries[track]
+            self._search = None  # whoever is there now should be found soon
+
+    def _take_boxes(self, boxes: list[Face]) -> None:
+        """Give each track its box, and let the other boxes wait for a place."""
+        self._boxed_s = self._clock_s
+        pairs = pair_boxes([(track.face, track.box) for track in self._tracks], boxes)
+        spare = [box for index, box in enumerate(boxes) if index not in pairs.values()]
+        ended = []
+        for number, track in enumerate(self._tracks):
+            if number in pairs:
+                box = boxes[pairs[number]]
+                track.box, track.box_moved, track.boxed_s = box, box != track.box, self._clock_s
+                if track.face.box_id is None and box.box_id is not None:
+                    track.face = replace(track.face, box_id=box.box_id)
+            elif not track.face.is_clear_of(box for box in spare if box.box_id is not None) or (
+                track.visible and self._clock_s - track.boxed_s > _UNBOXED_S
+            ):
+                ended.append(track)
         self._end(ended)
+        followed = [track.face for track in self._tracks]
+        self._waiting.replace_with([box for box in spare if box.is_clear_of(followed)], self._clock_s)
 
-    def _end(self, ended: set[Track]) -> None:
-        if not ended:
-            return
-        for track in self._tracks:
-            if track in ended and self._scanner:
-                self._scanner.revisit(track.face)
-        self._tracks = [track for track in self._tracks if track not in ended]
+    def _look_for_more(self, frame: Frame, elapsed_s: float) -> None:
+        self._search = self._search or Search(*self._size)
+        for region in self._search.due(elapsed_s, is_empty=not self._tracks):
+            known = *(track.face for track in self._tracks), *self._waiting.faces
+            for face in self._detect(frame, replace(region, known=known)):
+                hidden = (t for t in self._tracks if not t.visible and face.separation(t.face) < _RETURN_REACH)
+                if not any(self._resume(frame, track, *self._refined(frame, face)) for track in hidden):
+                    self._waiting.add(face, self._clock_s)
 
-    def _detect(self, frame: Frame, elapsed_s: float) -> list[Face]:
-        due = [track for track in self._tracks if track.wants_check(self._clock_s)]
-        if due:  # one a frame, to keep the worst frame short
-            track = min(due, key=lambda track: track.checked_s)
-            track.check(frame, self._detector.confirm(frame, track.face, known=True), self._clock_s)
-        wanted = self._max_faces - len(self._tracks)
-        if not wanted:
-            return []
-        self._scanner = self._scanner or Scanner(self._detector, *self._size)
-        return self._scanner.scan(frame, self._clock_s, elapsed_s, [track.face for track in self._tracks], wanted)
-
-    def _take_boxes(self, frame: Frame, boxes: list[Face]) -> list[Face]:
-        """Give each track its box, and return faces for the boxes that are left."""
-        pairs = sorted(
-            (0.0 if box == track.box else box.separation(track.face), number, index)
-            for number, track in enumerate(self._tracks)
-            for index, box in enumerate(boxes)
-        )
-        free_tracks, free_boxes = dict(enumerate(self._tracks)), dict(enumerate(boxes))
-        for separation, number, index in pairs:
-            if separation < _BOX_REACH and number in free_tracks and index in free_boxes:
-                self._vouch(frame, free_tracks.pop(number), free_boxes.pop(index))
-        self._end({track for track in free_tracks.values() if self._clock_s - track.boxed_s > _UNBOXED_S})
-
-        known = [track.face for track in self._tracks]
-        found: list[Face] = []
-        for box in free_boxes.values():
-            if len(known + found) < self._max_faces and is_clear(box, known + found):
-                found.append(replace(box, roll_rad=straighten(frame, box)[0].roll_rad))
-        return found
-
-    def _vouch(self, frame: Frame, track: Track, box: Face) -> None:
-        repeated = box == track.box
-        track.take_box(box, self._clock_s)
-        if not track.wants_check(self._clock_s):
-            return
-        face = track.face  # a repeated box may be stale: it says that there is a face, but not where
-        if not repeated:
-            face = replace(box, roll_rad=straighten(frame, face)[0].roll_rad)
-        track.check(frame, face, self._clock_s)
+    def _admit(self, frame: Frame) -> None:
+        while len(self._tracks) < self._max_faces and self._waiting.faces:
+            waiter = self._waiting.pop(self._clock_s)
+            face, by_network = self._refined(frame, waiter.face)
+            is_there = by_network or self._has_boxes or waiter.checked_s == self._clock_s
+            if is_there and face.is_clear_of(track.face for track in self._tracks):
+                face = replace(face, face_id=next(self._ids), box_id=waiter.face.box_id)
+                self._tracks.append(Track(frame, face, self._clock_s, by_network))
+                self._tracks[-1].box = waiter.face if self._has_boxes else None
+                self._tries[self._tracks[-1]] = waiter.tries

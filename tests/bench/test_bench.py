@@ -57,7 +57,7 @@ def test_a_stage_inside_another_is_counted_once(monkeypatch):
 
 def test_eight_faces_fit_480p_and_are_found():
     bgr, _ = next(Scene(640, 480, 8).frames())
-    assert len(open_detector("cascade").detect(Frame(bgr))) == 8
+    assert len(open_detector().detect(Frame(bgr))) == 8
 
 
 @pytest.mark.parametrize("pixel_format", [name for name in PIXEL_FORMATS if name != "gray"])

@@ -57,7 +57,7 @@ def test_stretches_end_at_gaps_and_where_the_face_or_the_labels_do(tmp_path):
     def seconds(ranges):
         return np.array([cached.time_s[[start, stop - 1]] for start, stop in ranges])
 
-    np.testing.assert_allclose(seconds(cached.runs), [(0, 2), (3, 9)], atol=0.5)
+    np.testing.assert_allclose(seconds(cached.runs), [(0, 9)], atol=0.5)
     np.testing.assert_allclose(seconds(cached.stretches), [(0, 2), (3, 5), (6, 9)], atol=0.5)
     np.testing.assert_allclose(seconds(cached.labelled_stretches), [(0, 2), (3, 5), (6, 8)], atol=0.5)
     section = cached.section(70, 100)

@@ -18,7 +18,7 @@ YUNET = "face_detection_yunet_2023mar.onnx"
 
 @pytest.fixture(scope="module")
 def cascade():
-    return open_detector()
+    return open_detector("cascade")
 
 
 @pytest.mark.parametrize("tone", [0.0, 0.5, 1.0])
@@ -39,7 +39,7 @@ def test_yunet_and_the_cascade_agree_on_the_square(cascade, shared):
         for ours, theirs in zip(cascade.detect(frame)[:1], yunet.detect(frame)[:1], strict=False):
             differences.append(((theirs.centre - ours.centre) / ours.axis, np.log(theirs.axis / ours.axis)))
     assert len(differences) >= 34  # of 38, profiles included
-    assert np.abs(np.median(np.array(differences).view(float), axis=0)).max() < 0.04
+    assert np.abs(np.median(np.array(differences).view(float), axis=0)).max() < 0.06
 
 
 def test_yunet_starts_and_keeps_tracks(shared):

@@ -5,7 +5,7 @@ import pytest
 
 from rppg_edge.frames import PIXEL_FORMATS
 from rppg_edge.monitor import Monitor
-from rppg_edge.painting import painted_frames, pulse_wave
+from rppg_edge.painting import Person, painted_frames, painted_scene, pulse_wave
 from tests.faces.scenes import drawn, encoded, render
 
 RATES_BPM = 60, 90
@@ -57,3 +57,28 @@ def test_every_colour_format_gives_the_same_rate():
     assert rates_bpm.pop("gray") in (None, pytest.approx(72, abs=1))
     assert rates_bpm == pytest.approx(dict.fromkeys(rates_bpm, 72), abs=1)
     assert np.ptp(list(rates_bpm.values())) < 0.5
+
+
+def test_posters_give_way_to_a_person_who_comes_later():
+    posters = [Person(None, (64 + 128 * index, 64), 64, index) for index in range(4)]
+    person = Person(72, lambda time_s: (576, 64) if time_s > 2 else None, 64, 4)
+    rates, left_out = [], []
+    with Monitor() as monitor:
+        for picture, time_s in painted_scene([*posters, person], np.arange(17 * 15) / 15, 640, 128):
+            rates += [reading for reading in monitor.push(picture, time_s) if reading.heart_rate_bpm]
+            left_out.append([face.x_px > 512 for face in monitor.left_out])
+    assert left_out[6 * 15] == [True]
+    assert left_out[-1] == [False]
+    assert rates
+    assert all(abs(reading.heart_rate_bpm - 72) < 2 and reading.box[0] > 512 for reading in rates)
+
+
+def test_box_ids_come_back_on_every_reading_and_a_new_one_is_another_person():
+    picture, readings = render((drawn(), LEFT, 96), (drawn(1), RIGHT, 96)), []
+    with Monitor(detector=None) as monitor:
+        assert monitor.detector_name is None
+        for index in range(40):
+            box_ids = np.array(["ann", "bo" if index < 15 else "cy"])
+            readings += monitor.push(picture, index / 10, boxes=[[32, 72, 96, 96], [192, 72, 96, 96]], box_ids=box_ids)
+    assert {(reading.face_id, reading.box_id) for reading in readings} == {(0, "ann"), (1, "bo"), (2, "cy")}
+    assert [(reading.box_id, reading.time_s) for reading in readings if reading.status == "no_face"] == [("bo", 1.5)]

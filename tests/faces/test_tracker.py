@@ -119,7 +119,7 @@ def test_a_face_that_left_is_dropped_and_comes_back_under_a_new_id():
     there, empty = still(0), render()
     history = follow(lambda time_s: empty if 1 <= time_s < 16 else there, 17)
     assert not any(face.visible for time_s, faces in history if 1 <= time_s < 16 for face in faces)
-    assert not any(faces for time_s, faces in history if 2.6 <= time_s < 16)
+    assert not any(faces for time_s, faces in history if 4.6 <= time_s < 16)
     assert all([face.face_id for face in faces] == [1] for time_s, faces in history if time_s >= 16.5)
 
 

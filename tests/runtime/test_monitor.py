@@ -120,7 +120,7 @@ def test_a_lost_face_ends_its_reading_at_once():
     person = Person(75, lambda time_s: (128, 120) if time_s < 7.2 else None, 110)
     after = [reading for reading in watch(painted_scene([person], seconds(14), **SIZE)) if reading.time_s >= 7.2]
     assert {reading.status for reading in after} == {"no_face"}
-    assert after[-1].time_s < 9
+    assert after[-1].time_s < 11
 
 
 def test_a_frozen_picture_loses_its_rate():

@@ -1,68 +1,81 @@
 """What the tracker asks of a detector."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
 
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
 
-_CLEAR_SEPARATION = 0.8
+SIZE_REACH = math.sqrt(2)
+_REGION_FACES = 7.5  # along a side. This bounds the work of one frame
 
 
 @dataclass(frozen=True, slots=True)
-class Tile:
-    """One slice of a full scan: a picture of `width` x `height` pixels, each `step` from the last, about `centre`."""
+class Region:
+    """Where to look: for faces centred in this rectangle, whose size is within a factor of 1.4 of `face_px`."""
 
-    centre: complex
-    step: complex
-    width: int
-    height: int
-    face_px: float  # the size of face that it looks for
-    cost_ms: float  # nominal, so that schedules do not depend on the machine
+    x_px: float  # of its top left corner
+    y_px: float
+    width_px: float
+    height_px: float
+    face_px: float
+    known: tuple[Face, ...] = ()  # these need not be found again
+
+    @classmethod
+    def around(cls, face: Face, reach: float) -> "Region":
+        """`reach` is in face sizes, each way."""
+        reach_px = reach * face.size_px
+        return cls(face.x_px - reach_px, face.y_px - reach_px, 2 * reach_px, 2 * reach_px, face.size_px)
 
     @property
-    def worth(self) -> float:
-        """Its place in a scan. Large faces take few tiles to find, and upright ones are commonest."""
-        return self.face_px**2 * (0.3 if self.step.imag else 1.0)
+    def centre(self) -> complex:
+        return complex(self.x_px + self.width_px / 2, self.y_px + self.height_px / 2)
 
 
-class Detector(ABC):
-    """Finds faces in two stages: cheap tiles propose, and a close look confirms. Not thread-safe."""
+@runtime_checkable
+class Detector(Protocol):
+    """Any object with this method can be a `Monitor`'s detector."""
 
-    confirm_cost_ms: float
+    def detect(self, frame: Frame, region: Region) -> Iterable[Face] | Iterable[Sequence[float]]:
+        """Faces, or boxes of x, y, width and height, in the frame's pixels. Some may lie outside the region."""
+
+
+class OpenedDetector(ABC):
+    """A detector as the tracker holds it. Not thread-safe."""
+
+    name: str
 
     @abstractmethod
-    def tiles(self, width: int, height: int) -> list[Tile]:
-        """The slices of a full scan of a frame."""
+    def _find(self, frame: Frame, region: Region) -> Iterable[Face]:
+        """Likeliest first. A face may come twice."""
 
-    @abstractmethod
-    def propose(self, frame: Frame, tile: Tile) -> list[Face]:
-        """Places in a tile that may be faces."""
-
-    @abstractmethod
-    def confirm(self, frame: Frame, guess: Face, known: bool = False) -> Face | None:
-        """The face at about this place, if there is one. A `known` face needs less evidence."""
-
-    def detect(self, frame: Frame) -> list[Face]:
-        """Every face in a still picture, largest first."""
+    def detect(self, frame: Frame, region: Region | None = None) -> list[Face]:
+        """The new faces in a region, or else all those of a still picture, largest first."""
+        regions = [region] if region else [part for level in search_levels(frame.width, frame.height) for part in level]
         faces: list[Face] = []
-        for tile in sorted(self.tiles(frame.width, frame.height), key=lambda tile: -tile.worth):
-            for guess in self.propose(frame, tile):
-                if is_clear(guess, faces) and (face := self.confirm(frame, guess)) and is_clear(face, faces):
+        for part in regions:
+            for face in self._find(frame, replace(part, known=(*part.known, *faces))):
+                if face.is_inside(frame.width, frame.height) and face.is_clear_of((*part.known, *faces)):
                     faces.append(face)
         faces.sort(key=lambda face: -face.size_px)
         return [replace(face, face_id=index) for index, face in enumerate(faces)]
 
 
-def is_clear(face: Face, others: list[Face]) -> bool:
-    """Whether a square is neither one of the others nor part of one."""
-    return all(
-        face.separation(other) > _CLEAR_SEPARATION
-        and abs(face.centre - other.centre) > 0.6 * max(face.size_px, other.size_px)
-        for other in others
-    )
-
-
-def smallest_face_px(width: int, height: int) -> float:
-    """The smallest face that a scan looks for."""
-    return max(20.0, min(width, height) / 24)
+def search_levels(width: int, height: int) -> list[list[Region]]:
+    """For each size of face, largest first, the regions that cover a frame."""
+    levels: list[list[Region]] = []
+    face_px = SIZE_REACH * max(20.0, min(width, height) / 24)
+    while face_px < 1.25 * SIZE_REACH * min(width, height):
+        # A face that is centred nearer the edge than this is too far out of the frame.
+        inset_px = min(0.2 * face_px, min(width, height) / 3)
+        across_px, down_px = width - 2 * inset_px, height - 2 * inset_px
+        rows = math.ceil(down_px / face_px / _REGION_FACES)
+        columns = math.ceil(across_px * max(down_px / rows, face_px) / (face_px * _REGION_FACES) ** 2)
+        across_px, down_px = across_px / columns, down_px / rows
+        corners = [(column * across_px, row * down_px) for row in range(rows) for column in range(columns)]
+        levels.insert(0, [Region(inset_px + x, inset_px + y, across_px, down_px, face_px) for x, y in corners])
+        face_px *= SIZE_REACH**2
+    return levels

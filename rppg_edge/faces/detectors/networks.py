@@ -2,11 +2,11 @@
 
 import cmath
 import hashlib
-import itertools
 import math
 import os
 import sys
 from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -14,10 +14,12 @@ import cv2
 import numpy as np
 
 from rppg_edge.arrays import Floats, Pixels
+from rppg_edge.engines.onnxruntime_loader import load_onnxruntime
 from rppg_edge.errors import BackendError, ModelError
-from rppg_edge.faces.detectors.base import Detector, Tile, smallest_face_px
+from rppg_edge.faces.detectors.base import SIZE_REACH, OpenedDetector, Region
+from rppg_edge.faces.detectors.threads import opencv_on_this_thread
 from rppg_edge.faces.face import Face
-from rppg_edge.faces.sampling import colour_glimpse
+from rppg_edge.faces.sampling import colour_samples
 from rppg_edge.files import atomic_path, cache_dir
 from rppg_edge.frames import Frame
 
@@ -25,80 +27,59 @@ _YUNET_FILE = "face_detection_yunet_2023mar.onnx"
 _YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 _YUNET_MAX_BYTES = 20_000_000
 
-_TILE_PX, _TILE_OVERLAP_PX = 160, 48
-_TILE_FACE_PX, _LEVEL_RATIO = 16, 3  # a level is sure to hold faces of 16 to 48 of its pixels whole
-_CLOSE_PX, _CLOSE_FACE_PX = 96, 52
-_PROPOSED_SCORE = 0.5
+_FACE_PX = 36  # a region is scaled so that its faces are about this size
+_STRIDE_PX = 32  # both networks want sides that are multiples of this
+_LEAST_SCORE = 0.6
 
 
-class _NetworkDetector(Detector):
-    _tile_cost_ms: float
-    _confirmed_score: float
-
+class _NetworkDetector(OpenedDetector):
     @abstractmethod
     def _infer(self, bgr: Pixels) -> Floats:
         """A row for each face: x, y, width, height, x and y of the eye on the left, of the other eye, score."""
 
-    def tiles(self, width: int, height: int) -> list[Tile]:
-        tiles = []
-        step = smallest_face_px(width, height) / _TILE_FACE_PX
-        while True:
-            places = list(itertools.product(_tile_centres(width, step), _tile_centres(height, step)))
-            face_px = 2 * _TILE_FACE_PX * step
-            tiles += [Tile(complex(x, y), step, _TILE_PX, _TILE_PX, face_px, self._tile_cost_ms) for x, y in places]
-            if len(places) == 1:
-                return tiles
-            step = min(step * _LEVEL_RATIO, 1.01 * max(width, height) / _TILE_PX)
-
-    def propose(self, frame: Frame, tile: Tile) -> list[Face]:
-        return self._look(frame, tile.centre, tile.step, _TILE_PX, _PROPOSED_SCORE)
-
-    def confirm(self, frame: Frame, guess: Face, known: bool = False) -> Face | None:
-        score = _PROPOSED_SCORE if known else self._confirmed_score
-        faces = self._look(frame, guess.centre, guess.axis / _CLOSE_FACE_PX, _CLOSE_PX, score)
-        return min((face for face in faces if face.separation(guess) < 0.5), key=guess.separation, default=None)
-
-    def _look(self, frame: Frame, centre: complex, step: complex, side_px: int, min_score: float) -> list[Face]:
-        bgr = cv2.cvtColor(colour_glimpse(frame, centre, step, side_px, side_px), cv2.COLOR_RGB2BGR)
+    def _find(self, frame: Frame, region: Region) -> Iterator[Face]:
+        step = region.face_px / _FACE_PX
+        sides_px = (side_px / step + SIZE_REACH * _FACE_PX for side_px in (region.width_px, region.height_px))
+        columns, rows = (_STRIDE_PX * math.ceil(side_px / _STRIDE_PX) for side_px in sides_px)
+        bgr = cv2.cvtColor(colour_samples(frame, region.centre, step, columns, rows), cv2.COLOR_RGB2BGR)
         gain = 255 / min(max(float(bgr.max()), 64), 255)  # both networks miss faces in dim pictures
-        faces = []
-        for x, y, width, height, *eyes, score in self._infer((bgr * gain).clip(0, 255).astype(np.uint8)).tolist():
-            if score >= min_score and height > 0:
+        with opencv_on_this_thread():
+            found = self._infer((bgr * gain).clip(0, 255).astype(np.uint8))
+        for x, y, width, height, *eyes, score in found.tolist():
+            middle = complex(x + width / 2 - columns / 2, y + 0.49 * height - rows / 2)
+            # A face that this picture cuts off is whole in another region, or at another size.
+            whole = 2 * abs(middle.real) + width < columns and 2 * abs(middle.imag) + height < rows
+            if score >= _LEAST_SCORE and height > _FACE_PX / 2 and whole:
                 roll_rad = cmath.phase(complex(*eyes[2:]) - complex(*eyes[:2]))
-                middle = complex(x + width / 2 - side_px / 2, y + 0.49 * height - side_px / 2)
-                faces.append(Face.at(centre + step * middle, step * cmath.rect(0.98 * height, roll_rad)))
-        return faces
+                yield Face.at(region.centre + step * middle, step * cmath.rect(0.98 * height, roll_rad))
 
 
 class YuNetDetector(_NetworkDetector):
-    confirm_cost_ms = 0.7
-    _tile_cost_ms = 1.6
-    _confirmed_score = 0.75
+    name = "yunet"
 
     def __init__(self, path: Path) -> None:
+        self._path = path
+        self._nets: dict[tuple[int, int], cv2.FaceDetectorYN] = {}  # by size: changing one's size is slow
         try:
-            self._nets = {
-                side: cv2.FaceDetectorYN.create(str(path), "", (side, side), _PROPOSED_SCORE)
-                for side in (_TILE_PX, _CLOSE_PX)
-            }
-            for side in self._nets:  # a foreign network fails only when it runs
-                self._infer(np.zeros((side, side, 3), np.uint8))
+            self._infer(np.zeros((_STRIDE_PX, _STRIDE_PX, 3), np.uint8))  # a foreign network fails only when it runs
         except cv2.error as error:
             raise ModelError(f"{path} is not a YuNet face detector; use OpenCV Zoo's {_YUNET_FILE}") from error
 
     def _infer(self, bgr: Pixels) -> Floats:
-        rows: Floats | None = self._nets[len(bgr)].detect(bgr)[1]  # type: ignore[assignment]
+        size = bgr.shape[1], bgr.shape[0]
+        if size not in self._nets:
+            self._nets[size] = cv2.FaceDetectorYN.create(str(self._path), "", size, _LEAST_SCORE)
+        rows: Floats | None = self._nets[size].detect(bgr)[1]  # type: ignore[assignment]
         return np.empty((0, 9)) if rows is None else rows[:, [*range(8), -1]]
 
 
 class InsightFaceDetector(_NetworkDetector):
-    confirm_cost_ms = 1.0
-    _tile_cost_ms = 2.5
-    _confirmed_score = 0.6
+    name = "insightface"
 
     def __init__(self) -> None:
+        onnxruntime = load_onnxruntime()  # before insightface imports it, which would abort on some boards
+
         try:
-            import onnxruntime
             from insightface.app import FaceAnalysis
         except ImportError as error:
             raise BackendError(
@@ -115,7 +96,7 @@ class InsightFaceDetector(_NetworkDetector):
                     sess_options=options,
                 )
                 self._model = analysis.det_model
-                self._model.prepare(0, det_thresh=_PROPOSED_SCORE)
+                self._model.prepare(0, det_thresh=_LEAST_SCORE)
         except Exception as error:  # it raises anything from AssertionError to requests' own
             raise BackendError(
                 f"insightface could not load its buffalo_sc models ({type(error).__name__}); "
@@ -123,7 +104,7 @@ class InsightFaceDetector(_NetworkDetector):
             ) from error
 
     def _infer(self, bgr: Pixels) -> Floats:
-        boxes, landmarks = self._model.detect(bgr, input_size=bgr.shape[:2])
+        boxes, landmarks = self._model.detect(bgr, input_size=bgr.shape[1::-1])
         sizes = boxes[:, 2:4] - boxes[:, :2]
         return np.column_stack([boxes[:, :2], sizes, landmarks[:, :2].reshape(-1, 4), boxes[:, 4]])
 
@@ -149,10 +130,3 @@ def download_yunet() -> Path:
     with atomic_path(path) as scratch:
         scratch.write_bytes(content)
     return path
-
-
-def _tile_centres(length_px: int, step: float) -> list[float]:
-    """Along one side of the frame."""
-    spare = length_px / step - _TILE_PX
-    count = 1 + max(0, math.ceil(spare / (_TILE_PX - _TILE_OVERLAP_PX)))
-    return [length_px / 2 + step * spare * (index - (count - 1) / 2) / max(count - 1, 1) for index in range(count)]

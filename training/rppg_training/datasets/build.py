@@ -11,7 +11,7 @@ from pathlib import Path
 from rppg_edge import files
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.errors import InputError
-from rppg_training.datasets.cache import FORMAT_VERSION, CachedRecording, read_entry, write_index
+from rppg_training.datasets.cache import FORMAT_VERSION, CachedRecording, cropping_digest, read_entry, write_index
 from rppg_training.datasets.parallel import run_each
 from rppg_training.datasets.recording import NO_LABELS, Recording, UnusableRecordingError
 
@@ -23,7 +23,7 @@ def build_cache(
     spec: StreamSpec,
     cache_dir: Path | None = None,
     *,
-    detector: str = "cascade",
+    detector: str = "auto",
     workers: int | None = None,
     skip_unusable: bool = False,
     need_labels: bool = False,
@@ -91,7 +91,7 @@ def _crops_path(root: Path, recording: Recording, spec: StreamSpec, detector: st
     except PackageNotFoundError:  # run from a source tree
         release = ""
     title = re.sub(r"[^A-Za-z0-9]+", "-", f"{recording.path.parent.name}-{recording.path.stem}")[-48:].strip("-")
-    inputs = FORMAT_VERSION, release, recording.dataset, stamps, recording.label_settings
+    inputs = FORMAT_VERSION, release, cropping_digest(), recording.dataset, stamps, recording.label_settings
     return root / f"{title}-{_digest(job)}" / f"{_digest(inputs)}.crops"
 
 

@@ -1,10 +1,11 @@
 """Reading cached crops. Each recording has a folder with `index.npz` and a flat file of crops."""
 
+import hashlib
 import json
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import rppg_edge
 from rppg_edge.arrays import Floats
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.errors import InputError
@@ -43,7 +45,7 @@ class CachedRecording:
     crops_path: Path
     span_s: tuple[float, float]  # of the video, with or without a face
     time_s: Floats
-    track: NDArray[np.int32]  # a number for each unbroken track; -1 where the last box was held
+    track: NDArray[np.int32]  # the face's id; -1 where a straight line stands in for a face out of sight
     labels: Labels
     first_frame: int = 0  # within the file
 
@@ -76,7 +78,7 @@ class CachedRecording:
 
     @cached_property
     def runs(self) -> list[tuple[int, int]]:
-        """Frame ranges with no gap in time. As in the papers, they hold the last box over a short loss of the face."""
+        """Frame ranges with no gap in time. They bridge a short loss of the face, as `Monitor` does."""
         return self._ranges(np.zeros_like(self.track))
 
     @cached_property
@@ -100,6 +102,19 @@ class CachedRecording:
     def _check_range(self, start: int, stop: int) -> None:
         if not 0 <= start < stop <= len(self):
             raise IndexError(f"frames {start} to {stop} are not among the {len(self)} of {self.name}")
+
+
+@cache
+def cropping_digest() -> str:
+    """Of the code and weights that decide a crop, so that a cache is rebuilt when they change."""
+    runtime = Path(rppg_edge.__file__).parent
+    paths = (
+        *sorted(runtime.glob("faces/**/*.py")),
+        runtime / "frames.py",
+        runtime / "resampling.py",
+        Path(__file__).with_name("cropping.py"),
+    )
+    return hashlib.sha256(b"".join(path.read_bytes() for path in (*paths, runtime / "weights/faces.npz"))).hexdigest()
 
 
 def write_index(cached: CachedRecording) -> None:

@@ -21,7 +21,7 @@ _OPTIONS = (
         type=click.Path(file_okay=False, path_type=Path),
         help="Where face crops are kept.  [default: ~/.cache/rppg-edge/crops]",
     ),
-    click.option("--detector", default="cascade", show_default=True, help="Face detector, by name or file."),
+    click.option("--detector", default="auto", show_default=True, help="Face detector, by name or file."),
     click.option("--workers", type=click.IntRange(1), help="Videos read at once.  [default: one per core, up to 8]"),
     click.option(
         "--skip-unusable", is_flag=True, help="Leave out recordings that cannot be used, instead of stopping."

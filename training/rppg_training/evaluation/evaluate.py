@@ -43,7 +43,7 @@ def evaluate(
     *,
     backend: str = "auto",
     backbone_weights: str | None = None,
-    detector: str = "cascade",
+    detector: str = "auto",
     cache_dir: Path | None = None,
     workers: int | None = None,
     skip_unusable: bool = False,

@@ -32,7 +32,7 @@ class Videos:
     data: tuple[Path, ...]
     split: str = "train"
     cache_dir: Path | None = None
-    detector: str = "cascade"
+    detector: str = "auto"
     workers: int | None = None
     skip_unusable: bool = False
 

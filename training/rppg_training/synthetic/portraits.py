@@ -86,7 +86,7 @@ def _align(path: Path) -> Tensor | None:
     if picture is None:
         raise InputError(f"{path} is not a readable picture; remove or replace it")
     face = max(
-        open_detector("cascade").detect(Frame(np.asarray(picture, np.uint8))),
+        open_detector().detect(Frame(np.asarray(picture, np.uint8))),
         key=lambda face: face.size_px,
         default=None,
     )

@@ -1,0 +1,51 @@
+"""Whether a face is the person whom a track has been following. It is no face recognition: it holds for seconds."""
+
+import math
+from collections import deque
+
+import cv2
+import numpy as np
+
+from rppg_edge.arrays import Floats
+from rppg_edge.faces.crop import crop_face
+from rppg_edge.faces.face import Face
+from rppg_edge.frames import Frame
+
+# Set, with the two weights, so that different people filmed before one backdrop are further apart than this, and 97%
+# of views of one person, 3 s apart, are closer.
+SAME_PERSON = 0.55
+_COLOUR_WEIGHT = 5.0
+_GRAY_PATTERN_WEIGHT = 1.3  # without colour, the pattern of light and shade must do all the work
+
+_CELLS, _SPAN = 16, 1.4  # in face sizes: hair and ears tell people apart
+_LEAST_CONTRAST = 0.05  # in log levels; under it a pattern is noise
+_VIEWS, _NEW_VIEW = 24, 0.15
+
+_Y, _X = (np.mgrid[:_CELLS, :_CELLS] - (_CELLS - 1) / 2) * _SPAN / _CELLS
+_HEAD = np.clip(3 * (1 - np.hypot(_X / 0.55, (_Y + 0.08) / 0.68)), 0, 1).ravel()
+_HEAD /= _HEAD.sum()
+_ROOT_HEAD = np.sqrt(_HEAD)
+
+
+def view_of(frame: Frame, face: Face) -> Floats:
+    """A head's pattern of light and its colours, as a vector that the strength of the light does not change."""
+    light = cv2.GaussianBlur(np.log(crop_face(frame, face, _CELLS, _SPAN) + 4), (3, 3), 0.55).reshape(-1, 3).T
+    level = light.mean(axis=0)
+    colour, pattern = (light - level) * _ROOT_HEAD, (level - level @ _HEAD) * _ROOT_HEAD
+    weight = 1.0 if abs(colour).max() > 1e-3 else _GRAY_PATTERN_WEIGHT
+    pattern *= weight / math.hypot(np.linalg.norm(pattern), _LEAST_CONTRAST)
+    return np.concatenate([pattern, _COLOUR_WEIGHT * colour.ravel()], dtype=np.float32)
+
+
+class Likeness:
+    """The latest distinct views of one person."""
+
+    def __init__(self, view: Floats) -> None:
+        self._views = deque([view], _VIEWS)
+
+    def distance(self, view: Floats) -> float:
+        return float(np.linalg.norm(np.array(self._views) - view, axis=1).min())
+
+    def add(self, view: Floats) -> None:
+        if self.distance(view) > _NEW_VIEW:
+            self._views.append(view)
