@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rppg_edge.faces.face import Face
     from rppg_edge.frames import Frame
     from rppg_edge.guidance import Guidance, Guide
+    from rppg_edge.many import measure_many
     from rppg_edge.measurement import Measurement, measure
     from rppg_edge.monitor import Monitor
     from rppg_edge.sources import Source, open_source
@@ -44,6 +45,7 @@ __all__ = [
     "Vitals",
     "__version__",
     "measure",
+    "measure_many",
     "open_engine",
     "open_source",
 ]
@@ -65,6 +67,7 @@ _MODULES = {
     "SpotCheck": "spot_check",
     "SpotCheckState": "spot_check",
     "measure": "measurement",
+    "measure_many": "many",
     "open_engine": "engines.select",
     "open_source": "sources",
 }

@@ -3,9 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.loopback.programs import SYSTEM_PYTHON, RtspServer
 from tests.io.tools import face_frames, write
-
-SYSTEM_PYTHON = "/usr/bin/python3"  # the one that has the distribution's GStreamer bindings
 
 
 @pytest.fixture(scope="session")
@@ -31,25 +30,6 @@ def system_gi():
     if not found:
         pytest.skip("python3-gi and gir1.2-gst-rtsp-server-1.0 are not installed")
     return Path(found.decode().strip())
-
-
-class RtspServer:
-    """GStreamer's own server on loopback, playing a clip in real time to those who know the password."""
-
-    def __init__(self, clip):
-        self.clip, self.port = clip, 0
-        self.start()
-
-    def start(self):
-        script = Path(__file__).with_name("rtsp_server.py")
-        arguments = [SYSTEM_PYTHON, script, self.clip, str(self.port), "admin", "hunter@2"]
-        self.process = subprocess.Popen(arguments, stdout=subprocess.PIPE)
-        self.port = int(self.process.stdout.readline())
-        self.url = f"rtsp://admin:hunter@2@127.0.0.1:{self.port}/camera"
-
-    def kill(self):
-        self.process.kill()
-        self.process.communicate()
 
 
 @pytest.fixture

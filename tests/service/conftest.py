@@ -2,16 +2,16 @@ import os
 
 import pytest
 
-from tests.service import rig
+from benchmarks.loopback import programs
 
 
 @pytest.fixture
 def broker(tmp_path):
     """Starts a broker with the given settings."""
-    if not rig.MOSQUITTO and not os.environ.get("CI"):
+    if not programs.MOSQUITTO and not os.environ.get("CI"):
         pytest.skip("mosquitto is not installed")
     started = []
-    yield lambda *settings: started.append(rig.Broker(tmp_path, *settings)) or started[-1]
+    yield lambda *settings: started.append(programs.Broker(tmp_path, *settings)) or started[-1]
     for each in started:
         each.kill()
 
@@ -19,6 +19,6 @@ def broker(tmp_path):
 @pytest.fixture
 def serve(tmp_path):
     started = []
-    yield lambda toml, **environment: started.append(rig.Service(tmp_path, toml, **environment)) or started[-1]
+    yield lambda toml, **environment: started.append(programs.Service(tmp_path, toml, **environment)) or started[-1]
     for each in started:
         each.kill()

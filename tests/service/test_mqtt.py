@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
+from benchmarks.loopback.programs import Subscriber, eventually
 from rppg_edge.service.config import MqttConfig
 from rppg_edge.service.mqtt import MOST_WAITING, Publisher
-from tests.service.rig import Subscriber, eventually
 
 
 def test_a_stalled_broker_costs_a_bounded_queue_and_is_used_again(broker, tmp_path):

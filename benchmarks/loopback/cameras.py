@@ -1,6 +1,6 @@
 """Eight RTSP cameras through `serve`, while one camera and then the broker are killed and restarted.
 
-python -m benchmarks.service FACE.mp4 [--cameras 8] [--minutes 10]     # Linux, with .ci/run's programs
+python -m benchmarks.loopback.cameras FACE.mp4 [--cameras 8] [--minutes 10]     # Linux, with .ci/run's programs
 
 The clip is encoded once, played to and fro, and then only repeated, so that serving it costs little.
 """
@@ -18,10 +18,9 @@ from pathlib import Path
 import av
 import cv2
 
+from benchmarks.loopback.programs import Broker, RtspServer, Service, Subscriber, descendants, eventually
 from rppg_edge import open_source
-from tests.io.conftest import RtspServer
-from tests.io.tools import write
-from tests.service.rig import Broker, Service, Subscriber, descendants, eventually
+from rppg_edge.sources.writer import VideoWriter
 
 RATE_HZ = 30
 OUTAGE_S = 15
@@ -32,8 +31,10 @@ def repeated(source, folder, seconds):
         pictures = [cv2.resize(frame.to_bgr(), (640, 480)) for frame, _ in itertools.islice(frames, 30 * RATE_HZ)]
     pictures += pictures[-2:0:-1]
     camera_like = {"preset": "veryfast", "bf": "0", "g": "60"}
-    timed = ((picture, index / RATE_HZ) for index, picture in enumerate(pictures))
-    once, period_s = write(folder / "once.mp4", timed, crf=16, options=camera_like), len(pictures) / RATE_HZ
+    once, period_s = folder / "once.mp4", len(pictures) / RATE_HZ
+    with VideoWriter(once, "libx264", 16, options=camera_like) as writer:
+        for index, picture in enumerate(pictures):
+            writer.write(picture, index / RATE_HZ)
     print(f"640x480 H.264 at {RATE_HZ} fps and {once.stat().st_size * 8 / period_s / 1e6:.1f} Mbit/s")
     with av.open(folder / "long.mp4", "w") as new:
         for turn in range(int(seconds // period_s) + 1):

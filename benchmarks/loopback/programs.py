@@ -1,4 +1,4 @@
-"""A running service, Debian's broker and a subscriber, all on loopback."""
+"""An RTSP camera, Debian's broker, a subscriber and the service, all on loopback. The tests use them too."""
 
 import getpass
 import json
@@ -7,6 +7,7 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -14,8 +15,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from paho.mqtt.client import CallbackAPIVersion, Client
 
-from tests.io.tools import COMMAND
-
+SYSTEM_PYTHON = "/usr/bin/python3"  # the one that has the distribution's GStreamer bindings
 MOSQUITTO = shutil.which("mosquitto") or shutil.which("/usr/sbin/mosquitto")
 
 
@@ -45,6 +45,25 @@ def is_alive(pid):
     with suppress(OSError):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     return False
+
+
+class RtspServer:
+    """GStreamer's own server on loopback, playing a clip in real time to those who know the password."""
+
+    def __init__(self, clip):
+        self.clip, self.port = clip, 0
+        self.start()
+
+    def start(self):
+        script = Path(__file__).with_name("rtsp_server.py")
+        arguments = [SYSTEM_PYTHON, script, self.clip, str(self.port), "admin", "hunter@2"]
+        self.process = subprocess.Popen(arguments, stdout=subprocess.PIPE)
+        self.port = int(self.process.stdout.readline())
+        self.url = f"rtsp://admin:hunter@2@127.0.0.1:{self.port}/camera"
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
 
 
 class Broker:
@@ -99,7 +118,7 @@ class Service:
         (folder / "cameras.toml").write_text(f"[http]\nport = 0\n{toml}")
         self._log = folder / "log.txt"
         with self._log.open("w") as log:
-            command = [*COMMAND, "serve", folder / "cameras.toml"]
+            command = [sys.executable, "-m", "rppg_edge", "serve", folder / "cameras.toml"]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | environment)
         eventually(lambda: "http://" in self.log() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log()
