@@ -77,7 +77,7 @@ class Frame:
     `matrix` and `full_range` say how YUV is read.
     """
 
-    __slots__ = ("_full_range", "_matrix", "height", "planes", "width")
+    __slots__ = ("full_range", "height", "matrix", "planes", "width")
 
     def __init__(
         self, data: FrameData, pixel_format: str = "bgr", matrix: str = "bt601", full_range: bool = False
@@ -109,13 +109,13 @@ class Frame:
         self.width: int = planes[0].pixels.shape[1]
         _require_size(self.width, self.height)
         self.planes = planes
-        self._matrix, self._full_range = matrix, full_range
+        self.matrix, self.full_range = matrix, full_range
 
     def to_rgb(self, samples: list[Floats]) -> Floats:
         """Float32 RGB, white at 255 but not clipped, from float32 pictures of one size with the planes' channels."""
         channels = "".join(plane.channels for plane in self.planes)
         merged = samples[0] if len(samples) == 1 else cv2.merge(samples)
-        weights = _rgb_matrix(channels, self._matrix, self._full_range, self.planes[0].white)
+        weights = _rgb_matrix(channels, self.matrix, self.full_range, self.planes[0].white)
         return np.asarray(cv2.transform(merged, weights))
 
     def to_bgr(self) -> Pixels:
@@ -131,7 +131,7 @@ class Frame:
         if channels == "bgr":
             return full[0].copy()
         merged = full[0] if len(full) == 1 else cv2.merge(full)
-        return np.asarray(cv2.transform(merged, _rgb_matrix(channels, self._matrix, self._full_range)[::-1]))
+        return np.asarray(cv2.transform(merged, _rgb_matrix(channels, self.matrix, self.full_range)[::-1]))
 
 
 def plane_shapes(pixel_format: str, width: int, height: int) -> list[tuple[int, ...]]:

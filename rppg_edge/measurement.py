@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from threading import Timer
 from typing import Any, Protocol
 
 from rppg_edge.engines.base import Engine
@@ -19,7 +18,6 @@ from rppg_edge.sources.iterable import FrameIterable, TimedFrames
 from rppg_edge.summary import Summaries
 
 FORMAT_VERSION = 1
-_LATE_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -33,11 +31,11 @@ class Measurement:
     backend: str
     faces: tuple[FaceSummary, ...]
     dropped_frames: int = 0  # by a live source, because they were not taken in time
-    warnings: tuple[str, ...] = ()  # what went wrong with the source: cut off, damaged, reconnected
+    warnings: tuple[str, ...] = ()  # what went wrong with the source: cut off, reconnected, a face left out
     detector: str | None = None
     size_px: tuple[int, int] | None = None  # the last frame's width and height
     scene_status: Status = Status.NO_FACE  # why no face was seen, for most of the time that none was
-    complete: bool = True  # read to its end, and without a warning
+    complete: bool = True  # read to its end, and with no fault on the way
     error: str | None = None  # from `measure_many`: why the source could not be read
 
     @property
@@ -60,6 +58,9 @@ class Observer:
     def on_reading(self, reading: Reading) -> None:
         """Called for each reading that the frame made due, and for the last ones after the last frame."""
 
+    def on_left_out(self, faces: Sequence[Face]) -> None:
+        """Called with the faces, usually none, that are seen but have no place."""
+
     def on_frame(self, frame: Frame, time_s: float, faces: Sequence[Face]) -> None:
         """Called with the faces in the frame."""
 
@@ -74,6 +75,9 @@ class MonitorLike(Protocol):
 
     @property
     def faces(self) -> list[Face]: ...
+
+    @property
+    def left_out(self) -> list[Face]: ...
 
     def push(self, frame: Frame, time_s: float) -> list[Reading]: ...
 
@@ -122,31 +126,26 @@ def play(
             for observer in observers:
                 observer.on_reading(reading)
 
-    frames, span_s, last_s, size_px = 0, 0.0, 0.0, None
-    # A live source that is down delivers no frame to end on.
-    deadline = Timer((limit_s or 0) + _LATE_S, source.stop)
-    try:
-        for frame, time_s in source:
-            readings = monitor.push(frame, time_s)
-            time_s = float(time_s)
-            if frames:
-                span_s += max(time_s - last_s, 0.0)
-            elif limit_s and source.live:
-                deadline.start()
-            frames, last_s, size_px = frames + 1, time_s, (frame.width, frame.height)
-            guidance = guide.update(frame, time_s, monitor.faces, readings)
-            if not monitor.faces:
-                faceless[guidance.status] += 1
-            for observer in observers:
-                observer.on_guidance(guidance, guide)
-            report(readings)
-            for observer in observers:
-                observer.on_frame(frame, time_s, monitor.faces)
-            if limit_s and span_s >= limit_s:
-                break
-    finally:
-        deadline.cancel()
+    frames, size_px, crowded = 0, None, False
+    for frame, time_s in source.until(limit_s):
+        readings = monitor.push(frame, time_s)
+        frames, size_px = frames + 1, (frame.width, frame.height)
+        guidance = guide.update(frame, time_s, monitor.faces, readings)
+        if not monitor.faces:
+            faceless[guidance.status] += 1
+        for observer in observers:
+            observer.on_guidance(guidance, guide)
+        report(readings)
+        if (left_out := monitor.left_out) and not crowded:
+            crowded = True
+            source.warn(
+                f"a face was left out at {source.played_s:.1f} s; raise --max-faces (max_faces=) to read more at once"
+            )
+        for observer in observers:
+            observer.on_left_out(left_out)
+            observer.on_frame(frame, time_s, monitor.faces)
     report(monitor.flush())
+    span_s = source.played_s
     if source.stopped and not source.live:
         source.warn(f"stopped after {span_s:.1f} s, before its end")
     return Measurement(
@@ -161,5 +160,5 @@ def play(
         detector=monitor.detector_name,
         size_px=size_px,
         scene_status=max(faceless, key=faceless.__getitem__, default=Status.NO_FACE),
-        complete=not (source.stopped or source.warnings or (limit_s and span_s >= limit_s)),
+        complete=not (source.stopped or len(source.warnings) > crowded or (limit_s and span_s >= limit_s)),
     )

@@ -42,7 +42,6 @@ class Monitor:
         self.engine = engine or open_engine(model, backend)
         self.engine.prepare(max_faces)  # or the stream would stall when a second face arrives
         self.faces: list[Face] = []  # where they were in the last frame
-        self.detector_name: str | None = Path(detector).name
         self.on_pulse: PulseListener | None = None  # gets every sample, trusted or not
         self._owns_engine = engine is None
         self._streams: dict[int, FaceStream] = {}

@@ -16,6 +16,7 @@ _COMMANDS = {
     "measure": ("rppg_edge.cli.measure", "", "Read heart rate from a file, folder, camera or stream."),
     "view": ("rppg_edge.cli.view", "", "Serve a live page with video, waveform and vitals."),
     "serve": ("rppg_edge.cli.serve", "mqtt", "Run many cameras as a service, over HTTP and MQTT."),
+    "record": ("rppg_edge.cli.record", "", "Save lossless video with its true timestamps."),
     "bench": ("rppg_edge.cli.bench", "", "Time each stage on this machine."),
     "doctor": ("rppg_edge.cli.doctor", "", "Check what is installed and what works."),
     "export": ("rppg_edge.cli.export", "export", "Turn a checkpoint into ONNX or a TensorRT engine."),

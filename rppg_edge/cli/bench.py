@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from rppg_edge.cli.options import OutputFile, engine_options, overwrite_option, require_outputs
+from rppg_edge.cli.options import OutputFile, detector_option, engine_options, overwrite_option, require_outputs
 from rppg_edge.errors import BackendError, InputError
 from rppg_edge.files import OutputKind, atomic_path, starts_with
 
@@ -32,7 +32,7 @@ def _size(context: click.Context, parameter: click.Parameter, text: str) -> tupl
 )
 @engine_options
 @click.option("--precision", type=click.Choice(["fp32", "fp16"]), help="By default the model file's own, or fp32.")
-@click.option("--detector", default="auto", show_default=True, help="Or cascade, yunet, insightface, a file.")
+@detector_option
 @click.option("--size", default="720p", show_default=True, callback=_size, help=f"WxH, {', '.join(_SIZES)}.")
 @click.option("--faces", type=click.IntRange(0, 256), default=1, show_default=True, help="How many are in view.")
 @click.option("--face-px", type=click.IntRange(1), help="A face's size. By default up to 0.4 of the shorter side.")

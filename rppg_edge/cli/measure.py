@@ -1,6 +1,8 @@
 """`rppg-edge measure`."""
 
 import json
+import os
+import re
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +16,6 @@ from rppg_edge.cli.options import (
     Refusal,
     engine_options,
     face_options,
-    given,
     overwrite_option,
     require_outputs,
     source_options,
@@ -77,6 +78,10 @@ def command(
     from rppg_edge.outputs.report import REPORT
 
     names = find_videos(sources)
+    if len(sources) > 1 and (
+        "!" in sources or not any(os.path.lexists(name) or re.match(r"\w+://", name) for name in names)
+    ):
+        raise Refusal(f"these {len(sources)} sources are not files; check the paths, or put a pipeline in quotes")
     require_outputs(
         (outputs.csv_path, tables.READINGS_TABLE),
         (outputs.summary_path, tables.SUMMARY_TABLE),
@@ -87,14 +92,14 @@ def command(
         inputs=[*names, options["model"]],
     )
     if names == [sources[0]]:
-        _measure_one(names[0], frame_rate_hz, limit_s, timeout_s, outputs, given(options))
+        _measure_one(names[0], frame_rate_hz, limit_s, timeout_s, outputs, options)
     elif outputs.report_path or outputs.video_path:
         raise Refusal("--report and --annotate take one source; for several videos, use --summary")
     else:
         from rppg_edge.cli.measure_many import measure_videos
 
         keep_readings = outputs.as_json or outputs.as_jsonl or bool(outputs.csv_path)
-        batch = Batch(given(options), frame_rate_hz, limit_s, keep_readings, bool(outputs.waveform_path), timeout_s)
+        batch = Batch(options, frame_rate_hz, limit_s, keep_readings, bool(outputs.waveform_path), timeout_s)
         measure_videos(names, batch, jobs, outputs)
 
 

@@ -35,7 +35,9 @@ engine_options = _together(
         help="auto takes the fastest that is installed for the model.",
     ),
 )
-detector_option = click.option("--detector", help="cascade, yunet, insightface, or a file.  [default: cascade]")
+detector_option = click.option(
+    "--detector", default="auto", show_default=True, help="Or cascade, yunet, insightface, a file."
+)
 face_options = _together(
     detector_option,
     click.option("--max-faces", type=click.IntRange(1), default=4, show_default=True, help="Most faces at once."),
@@ -64,11 +66,6 @@ source_options = _together(
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Let an output replace a file that is not an earlier output of its kind."
 )
-
-
-def given(options: dict[str, Any]) -> dict[str, Any]:
-    """Without those that were left out, which then take the SDK's own defaults."""
-    return {name: value for name, value in options.items() if value is not None}
 
 
 class OutputFile(click.Path):

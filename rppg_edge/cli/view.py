@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from rppg_edge.cli.options import POSITIVE, MeasuringCommand, engine_options, face_options, given, source_options
+from rppg_edge.cli.options import POSITIVE, MeasuringCommand, engine_options, face_options, source_options
 
 _CHECK_S = 30.0
 _LONGEST_WAIT_S = 10.0  # for a viewer, when --duration promises that the command will end
@@ -56,9 +56,9 @@ def command(
         frames = stack.enter_context(open_source(source, frame_rate_hz=frame_rate_hz, timeout_s=timeout_s))
         console, kiosk = Console(frames), None
         if spot_check:
-            check = stack.enter_context(SpotCheck(check_s or _CHECK_S, **given(monitor_options)))
+            check = stack.enter_context(SpotCheck(check_s or _CHECK_S, **monitor_options))
             kiosk = Kiosk(check, frames, lambda face: console.print(text.describe_face(face)))
-        monitor = kiosk or stack.enter_context(Monitor(**given(monitor_options)))
+        monitor = kiosk or stack.enter_context(Monitor(**monitor_options))
         engine = text.describe_engine(monitor.engine.manifest.model, monitor.engine.backend, monitor.detector_name)
         feed = Feed(frames, engine, kiosk)
         server = stack.enter_context(ViewServer(feed, host, port))

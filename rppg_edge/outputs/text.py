@@ -55,7 +55,9 @@ def describe_range(face: FaceSummary) -> str:
 def describe_second(time_s: float, reading: Reading | None, guidance: Guidance) -> str:
     said = "" if guidance.code == Status.OK else f"{guidance.text} {guidance.advice}".strip()
     if reading is None:
-        found = f"No face ({guidance.status})."
+        found = (
+            f"{'A face is left out' if guidance.status is Status.TOO_MANY_FACES else 'No face'} ({guidance.status})."
+        )
     elif reading.heart_rate_bpm is None:
         found = f"Face {reading.face_id}: no heart rate ({reading.status})."
     else:

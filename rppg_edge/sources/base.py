@@ -4,13 +4,14 @@ import logging
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from threading import Event
+from threading import Event, Timer
 from typing import TypeVar
 
 from rppg_edge.frames import Frame
 
 _SourceT = TypeVar("_SourceT", bound="Source")
 _KEPT_WARNINGS = 100
+_LATE_S = 2.0
 
 log = logging.getLogger("rppg_edge")
 
@@ -27,6 +28,7 @@ class Source(ABC):
     def __init__(self, name: str) -> None:
         self.name = name  # safe to show: it holds no password
         self.duration_s: float | None = None  # as promised by the header; for progress only
+        self.played_s = 0.0
         self.dropped_frames = 0
         self.warnings: deque[str] = deque(maxlen=_KEPT_WARNINGS)
         self._stop = Event()
@@ -40,6 +42,25 @@ class Source(ABC):
         self._iterator = self._iterator or self._frames()
         while not self.stopped and (item := next(self._iterator, None)):
             yield item
+
+    def until(self, limit_s: float | None) -> Iterator[tuple[Frame, float]]:
+        """The frames of the next `limit_s`, or all of them. Meanwhile `played_s` counts the time that they span."""
+        # A live source that is down delivers no frame to end on.
+        deadline = Timer((limit_s or 0) + _LATE_S, self.stop)
+        deadline.daemon = True
+        self.played_s, last_s = 0.0, None
+        try:
+            for frame, time_s in self:
+                yield frame, time_s
+                if last_s is not None:
+                    self.played_s += max(float(time_s) - last_s, 0.0)
+                elif limit_s and self.live:
+                    deadline.start()
+                last_s = float(time_s)
+                if limit_s and self.played_s >= limit_s:
+                    return
+        finally:
+            deadline.cancel()
 
     @property
     def stopped(self) -> bool:

@@ -13,10 +13,11 @@ from av.video.reformatter import ColorRange, VideoReformatter
 
 from rppg_edge.arrays import Pixels
 from rppg_edge.errors import SourceError
-from rppg_edge.frames import Frame
+from rppg_edge.frames import DEEP_GRAY_BITS, Frame
 
 _PLANAR = {"yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"}
 _PACKED = {"bgr24": "bgr", "rgb24": "rgb", "bgra": "bgra", "rgba": "rgba", "gray": "gray"}
+_PACKED |= {f"{name}le": name for name in DEEP_GRAY_BITS}
 _BT601_TAGS = {4, 5, 6}  # AVColorSpace: FCC, BT470BG, SMPTE170M
 UNTAGGED = 2
 # Below both of these, handing frames between threads costs more time than it saves.
@@ -75,7 +76,7 @@ class Decoder:
         matrix = _colour_matrix(picture)
 
         if len(layout.components) <= 2 and not layout.has_palette:
-            wanted = "gray"
+            wanted = name if name in _PACKED else "gray"
         elif layout.is_rgb or layout.has_palette:
             wanted = name if name in _PACKED else "bgr24"
         elif name in _PLANAR and not ("422" in name and self._turn[1]):  # 4:2:2 on its side is no known layout
@@ -96,7 +97,7 @@ class Decoder:
 
         if wanted in _PACKED:
             return Frame(self._upright(cast(Pixels, picture.to_ndarray())), _PACKED[wanted])
-        y, u, v = (self._upright(_pixels_of(plane)) for plane in picture.planes)
+        y, u, v = (self._upright(pixels_of(plane)) for plane in picture.planes)
         return Frame.from_planes(y, u, v, matrix=matrix, full_range=full_range)
 
     def _upright(self, plane: Pixels) -> Pixels:
@@ -105,7 +106,7 @@ class Decoder:
         return plane.swapaxes(0, 1)[::b, ::c] if b else plane[::d, ::a]
 
 
-def _pixels_of(plane: VideoPlane) -> Pixels:
+def pixels_of(plane: VideoPlane) -> Pixels:
     """A view, which keeps the decoder from reusing the memory."""
     return np.ndarray((plane.height, plane.width), np.uint8, cast(bytes, plane), strides=(plane.line_size, 1))
 

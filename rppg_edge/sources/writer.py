@@ -1,10 +1,10 @@
 """Writes frames to a video file at their true times."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import av
 import numpy as np
@@ -13,6 +13,8 @@ from av.video.reformatter import Interpolation, VideoReformatter
 from rppg_edge.arrays import Pixels
 from rppg_edge.errors import InputError
 from rppg_edge.files import OutputKind, atomic_path
+
+_WriterT = TypeVar("_WriterT", bound="VideoWriter")
 
 START_TAG = "RPPG_EDGE_START"  # the first frame's wall-clock time, in ISO 8601 with its UTC offset
 _TICK_S = Fraction(1, 60_000)  # exact for the usual rates, and within the 16 bits of MPEG-4
@@ -49,6 +51,8 @@ class VideoWriter:
     `frame_rate_hz` is for the header and rate control, and is the clock of an AVI file, which has no other.
     """
 
+    _container_options: tuple[tuple[str, str], ...] = ()
+
     def __init__(
         self,
         path: str | Path,
@@ -71,10 +75,10 @@ class VideoWriter:
         if codec == "mjpeg":  # it has a quantiser from 1 to 31 instead
             settings |= dict.fromkeys(("qmin", "qmax"), str(max(1, crf // 6)))
         with ExitStack() as stack, self._naming_the_file():
-            scratch = stack.enter_context(atomic_path(self.path))
+            scratch = stack.enter_context(self._destination())
             scratch.touch()  # FFmpeg would find out only at the first packet that it cannot
             try:
-                self._container = stack.enter_context(av.open(f"file:{scratch.absolute()}", "w"))
+                self._container = stack.enter_context(av.open(f"file:{scratch.absolute()}", "w", container_options=dict(self._container_options)))
                 self._stream = cast(av.VideoStream, self._container.add_stream(codec, rate, settings))
             except ValueError as error:
                 raise InputError(f"cannot write {codec} video to {self.path}; end its name in .mp4 or .mkv") from error
@@ -93,8 +97,14 @@ class VideoWriter:
             height, width = bgr.shape[:2]
             if height % 2 or width % 2:
                 bgr = np.pad(bgr, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
+        self._encode(av.VideoFrame.from_ndarray(bgr, format="bgr24"), time_s)
+
+    def _destination(self) -> AbstractContextManager[Path]:
+        return atomic_path(self.path)
+
+    def _encode(self, picture: av.VideoFrame, time_s: float) -> None:
         if self._last_pts is None:
-            self._stream.height, self._stream.width = bgr.shape[:2]
+            self._stream.height, self._stream.width = picture.height, picture.width
             self._origin_s = time_s
         pts = round((time_s - self._origin_s) / self._tick_s)
         if self._last_pts is not None and pts <= self._last_pts:
@@ -105,7 +115,7 @@ class VideoWriter:
                 pts = self._last_pts + 1
         with self._naming_the_file():
             picture = self._reformatter.reformat(
-                av.VideoFrame.from_ndarray(bgr, format="bgr24"),
+                picture,
                 self._stream.width,
                 self._stream.height,
                 self._stream.pix_fmt,
@@ -130,7 +140,7 @@ class VideoWriter:
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(self.path)) from error
 
-    def __enter__(self) -> "VideoWriter":
+    def __enter__(self: _WriterT) -> _WriterT:
         return self
 
     def __exit__(self, *failure: Any) -> None:

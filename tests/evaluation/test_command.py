@@ -70,6 +70,16 @@ def test_the_table_json_and_plots_are_written(folder, tmp_path):
         assert (picture[..., 2] - picture[..., 0] > 40).sum() > 30  # the measured values, in red
 
 
+def test_several_models_are_compared(folder, tmp_path):
+    data = "--data", folder / "a.mp4", "--data", folder / "b.mp4", "--protocol", "clips"
+    *_, headings, first, second = run(*data, "--model", "chrom", "-o", tmp_path).splitlines()
+    reports = json.loads((tmp_path / "results.json").read_text())["models"]
+    assert [report["model"] for report in reports] == [first.split()[0], second.split()[0]] == ["pos", "chrom"]
+    assert reports[0] == run(*data, "--json")
+    assert "95% limits" in headings and " to " in second
+    assert (tmp_path / "2-chrom/bland-altman.png").exists()
+
+
 def test_a_known_dataset_is_scored_on_its_test_split_beside_the_papers(tmp_path):
     samples.ubfc_rppg(tmp_path)
     report = run("--data", tmp_path, "--json")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from rppg_training.evaluation import estimators
+from rppg_training.evaluation import estimators, filters
 from rppg_training.evaluation.scores import VideoResult, Window, score
 
 
@@ -35,6 +35,36 @@ def test_only_the_clip_protocol_steps_down_from_a_harmonic(parts, clip_bpm, whol
     assert estimators.whole_video_rate_bpm(tones(parts), 30) == pytest.approx(whole_bpm, abs=0.88)
 
 
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize(("rate_hz", "count"), [(10, 30), (20, 601), (30, 90), (30, 1800), (120, 400)])
+def test_the_band_pass_equals_scipy_s(order, rate_hz, count):
+    values = 500 + np.random.default_rng(count).normal(size=count).cumsum()
+    expected = signal.filtfilt(*signal.butter(order, (0.6, 4), "bandpass", fs=rate_hz), values)
+    np.testing.assert_allclose(filters.band_pass(values, rate_hz, (0.6, 4), order), expected, atol=1e-6)
+
+
+def videos_with(errors_bpm, subjects):
+    windows = ([Window(0, 10, 70, 70 + error) for error in errors] for errors in errors_bpm)
+    return [VideoResult("plain", "a", str(subject), {}, each) for subject, each in zip(subjects, windows, strict=True)]
+
+
+def test_limits_of_agreement_are_unbiased_however_many_windows_each_person_has():
+    random, variances = np.random.default_rng(0), []
+    for _ in range(400):
+        errors_bpm = [1 + random.normal(0, 3) + random.normal(0, 1, count) for count in (40, 25, 5)]
+        low_bpm, high_bpm = score(videos_with(errors_bpm, "abc")).limits_of_agreement_bpm
+        variances.append(((high_bpm - low_bpm) / 2 / 1.96) ** 2)
+    assert np.mean(variances) == pytest.approx(3**2 + 1**2, rel=0.15)  # pooling the windows gives 5.9
+
+
+def test_agreement_of_single_windows_and_of_one_person():
+    errors_bpm = [[-3], [1], [4], [6]]
+    scores = score(videos_with(errors_bpm, "abcd"))
+    assert (scores.bias_bpm, scores.within_3_bpm, scores.within_5_bpm) == (2, 0.5, 0.75)
+    assert scores.limits_of_agreement_bpm == pytest.approx(2 + np.array([-1.96, 1.96]) * np.std(errors_bpm, ddof=1))
+    assert score(videos_with(errors_bpm, "aaaa")).limits_of_agreement_bpm is None
+
+
 def dense_detrend(values):
     second = np.diff(np.eye(len(values)), 2, axis=0)
     return values - np.linalg.solve(np.eye(len(values)) + 100**2 * second.T @ second, values)
@@ -45,7 +75,7 @@ def test_the_whole_video_protocol_equals_its_dense_definition(seed):
     random = np.random.default_rng(seed)
     count = (256, 300, 513)[seed % 3]
     values = random.normal(size=count).cumsum() + tones({80: 0.4})[:count]
-    np.testing.assert_allclose(estimators.detrend(values), dense_detrend(values), atol=1e-8)
+    np.testing.assert_allclose(filters.detrend(values), dense_detrend(values), atol=1e-8)
 
     filtered = signal.filtfilt(*signal.butter(1, [0.6 / 15, 3.3 / 15], "bandpass"), dense_detrend(values))
     hz, power = signal.periodogram(filtered, 30, nfft=(256, 512, 1024)[seed % 3], detrend=False)

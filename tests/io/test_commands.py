@@ -14,7 +14,7 @@ import termios
 import numpy as np
 import pytest
 
-from rppg_edge.painting import painted_scene, pulse_wave
+from rppg_edge.painting import Person, painted_scene, pulse_wave
 from tests.io.tools import COMMAND, RATE_BPM, read, run, start, write
 
 
@@ -61,6 +61,17 @@ def test_jsonl_gives_guidance_each_second_while_no_face_is_seen(frames, tmp_path
     assert "light" in faceless[0]["guidance"]
     assert (last["face_id"], last["status"]) == (0, "warming_up")
     assert all(row.keys() == last.keys() for row in rows)
+
+
+def test_a_face_that_is_left_out_is_reported(tmp_path):
+    people = [Person(70, lambda _: (70, 80), 88), Person(90, lambda _: (230, 80), 88)]
+    clip = write(tmp_path / "a.mp4", painted_scene(people, np.arange(120) / 30, 300, 160))
+    result = run("measure", clip, "--max-faces", 1, "--jsonl")
+    assert (None, "too_many_faces") in [
+        (row["face_id"], row["code"]) for row in map(json.loads, result.stdout.splitlines())
+    ]
+    assert result.stderr.count("a face was left out") == 1
+    assert "detector builtin" in result.stderr
 
 
 def test_the_waveform_has_every_sample_and_marks_those_that_readings_carry(frames, tmp_path):

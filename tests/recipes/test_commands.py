@@ -6,7 +6,11 @@ from click.testing import CliRunner
 from rppg_edge.cli import cli
 from rppg_edge.errors import InputError, ModelError
 from rppg_training.checkpoints import load_checkpoint
+from rppg_training.cli import synth, train
+from rppg_training.networks.videomae import SIZES
 from rppg_training.recipes import tables
+from rppg_training.synthetic.portraits import SPLITS
+from rppg_training.synthetic.videos import CODECS
 from tests.datasets.samples import mmse_hr, times, ubfc_rppg, write_plain, write_table
 
 QUICK = ("--workers", 1, "--max-steps", 1, "--device", "cpu")
@@ -31,6 +35,11 @@ def videos(tmp_path_factory):
 @pytest.fixture
 def output(tmp_path):
     return tmp_path / "model.safetensors"
+
+
+def test_the_choices_that_help_lists_are_those_that_exist():
+    assert (set(train.BACKBONES), set(train.TABLE_NAMES)) == (set(SIZES), set(tables.TABLES))
+    assert (set(synth.CODEC_NAMES), set(synth.SPLIT_NAMES)) == (set(CODECS), set(SPLITS))
 
 
 def test_a_plain_folder_goes_through_train_finetune_export_and_measure(videos, output):

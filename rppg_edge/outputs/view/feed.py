@@ -37,6 +37,7 @@ class _Scene:
     frame: Frame
     time_s: float
     faces: list[tuple[Face, Guidance]]
+    left_out: Sequence[Face]
     guidance: Guidance
     check: SpotCheckState | None
     arrived_s: float
@@ -52,6 +53,7 @@ class Feed(Observer):
         self._readings: deque[Reading] = deque(maxlen=_KEPT_READINGS)
         self._reading_count = 0
         self._guidance, self._guide = OF_STATUS[Status.NO_FACE], Guide()
+        self._left_out: Sequence[Face] = ()
         self._scene: _Scene | None = None
         self._end: Event | None = None
         self._closed = False
@@ -65,11 +67,14 @@ class Feed(Observer):
             self._readings.append(reading)
             self._reading_count += 1
 
+    def on_left_out(self, faces: Sequence[Face]) -> None:
+        self._left_out = tuple(faces)
+
     def on_frame(self, frame: Frame, time_s: float, faces: Sequence[Face]) -> None:
         guided = [(face, self._guide.for_face(face.face_id)) for face in faces if face.visible]
         check = self._kiosk.state if self._kiosk else None
         with self._changed:
-            self._scene = _Scene(frame, time_s, guided, self._guidance, check, time.monotonic())
+            self._scene = _Scene(frame, time_s, guided, self._left_out, self._guidance, check, time.monotonic())
             self._changed.notify_all()
 
     def finish(self, result: Measurement, stays: bool = False) -> None:
@@ -176,6 +181,10 @@ def _summary(face: FaceSummary, span: str) -> Event:
     return Vitals.to_dict(face) | {"readings": [], "guidance": said.strip(), "needs": needs}
 
 
+def _place(face: Face) -> Event:
+    return {name: getattr(face, name) for name in ("face_id", "x_px", "y_px", "size_px", "roll_rad")}
+
+
 def _frame_event(scene: _Scene) -> Event:
     frame, check = scene.frame, scene.check
     picture: cv2.typing.MatLike = frame.to_bgr()
@@ -187,11 +196,8 @@ def _frame_event(scene: _Scene) -> Event:
         "time_s": scene.time_s,
         "width": frame.width,
         "height": frame.height,
-        "faces": [
-            {name: getattr(face, name) for name in ("face_id", "x_px", "y_px", "size_px", "roll_rad")}
-            | {"guidance": guidance.text, "code": guidance.code}
-            for face, guidance in scene.faces
-        ],
+        "faces": [_place(face) | {"guidance": guidance.text, "code": guidance.code} for face, guidance in scene.faces],
+        "left_out": [_place(face) for face in scene.left_out],
         "guidance": scene.guidance.text,
         "check": check
         and {

@@ -14,6 +14,7 @@ class Kiosk:
 
     def __init__(self, check: SpotCheck, source: Source, on_result: Callable[[FaceSummary], object]) -> None:
         self.engine, self.detector_name = check.engine, check.detector_name
+        self.left_out: list[Face] = []  # a check asks for one person anyway
         self.state: SpotCheckState | None = None
         self.latest: FaceSummary | None = None
         self._check, self._source, self._on_result = check, source, on_result

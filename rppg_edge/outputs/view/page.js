@@ -108,10 +108,11 @@ function drawBox(pen, face, unit) {
 
 // Labels are the page's own text, so they keep their size however small the picture is.
 function drawLabels() {
-  const faces = about.kiosk ? [] : (shown?.faces ?? []);
+  const faces = about.kiosk || !shown ? [] : [...shown.faces, ...shown.left_out];
   const labels = faces.map((face) => {
     const rate = cards.get(face.face_id)?.rate;
-    const textContent = `Face ${face.face_id}${rate == null ? "" : ` · ${rate.toFixed(0)} bpm`}`;
+    const name = face.face_id < 0 ? "Too many faces" : `Face ${face.face_id}`;
+    const textContent = `${name}${rate == null ? "" : ` · ${rate.toFixed(0)} bpm`}`;
     return Object.assign(document.createElement("span"), { textContent, className: rate == null ? "" : "rated" });
   });
   byId("labels").replaceChildren(...labels);
@@ -140,7 +141,7 @@ async function drawFrames() {
     pen.scale(scale, scale);
     pen.drawImage(picture, 0, 0, frame.width, frame.height);
     picture.close();
-    for (const face of frame.faces) drawBox(pen, face, frame.width / video.clientWidth);
+    for (const face of [...frame.faces, ...frame.left_out]) drawBox(pen, face, frame.width / video.clientWidth);
     for (const card of cards.values()) drawWave(card, frame.time_s);
     shown = frame;
     drawLabels();
@@ -151,7 +152,7 @@ async function drawFrames() {
 function followFaces({ faces, time_s }) {
   const inView = new Map(faces.map((face) => [face.face_id, face]));
   const isFresh = (card) => Math.abs(time_s - card.reading.time_s) <= STALE_S;
-  removeCards((faceId, card) => inView.has(faceId) || (isFresh(card) && card.reading.status === "too_many_faces"));
+  removeCards((faceId) => inView.has(faceId));
   for (const [faceId, face] of inView) {
     const card = Object.assign(cardOf(faceId), { guided: face.code !== "no_face" });
     if (!isFresh(card)) show(card, WAITING);

@@ -4,12 +4,9 @@ from dataclasses import asdict
 
 import click
 
-from rppg_training.checkpoints import load_checkpoint
 from rppg_training.cli.options import POSITIVE, run_options, video_options
-from rppg_training.recipes.finetuning.footage import SHORTEST_SEGMENT_S
-from rppg_training.recipes.finetuning.run import finetune, require_tunable
-from rppg_training.recipes.jobs import Videos
-from rppg_training.recipes.loop import RunOptions
+from rppg_training.datasets.videos import Videos
+from rppg_training.recipes.options import RunOptions
 
 _TITLES = {
     "snr_db": "SNR of the pulse, dB",
@@ -31,6 +28,10 @@ def command(checkpoint: str, videos: Videos, options: RunOptions, epochs: int, l
 
     If the result is worse on held-out footage, the starting weights are written instead.
     """
+    from rppg_training.checkpoints import load_checkpoint
+    from rppg_training.recipes.finetuning.footage import SHORTEST_SEGMENT_S
+    from rppg_training.recipes.finetuning.run import finetune, require_tunable
+
     start = load_checkpoint(checkpoint)
     require_tunable(start)
     outcome = finetune(start, videos.load(start.spec, SHORTEST_SEGMENT_S), options, epochs, learning_rate)

@@ -12,8 +12,8 @@ from rppg_edge.cli.options import overwrite_option, require_outputs
 from rppg_edge.files import OutputKind
 from rppg_training.datasets.options import data_options
 from rppg_training.datasets.splits import SPLITS
-from rppg_training.recipes.jobs import Videos
-from rppg_training.recipes.loop import RunOptions
+from rppg_training.datasets.videos import Videos
+from rppg_training.recipes.options import RunOptions
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]

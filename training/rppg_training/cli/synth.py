@@ -3,15 +3,13 @@
 from pathlib import Path
 
 import click
-import torch
 from tqdm import tqdm
 
 from rppg_edge.cli.options import overwrite_option, require_outputs
 from rppg_edge.files import OutputKind
-from rppg_training.synthetic import Conditions
-from rppg_training.synthetic.portraits import SPLITS, load_portraits
-from rppg_training.synthetic.videos import CODECS, VideoOptions, write_videos
 
+CODEC_NAMES = ("lossless", "h264-high", "h264-medium", "h264-low", "h265", "mjpeg")
+SPLIT_NAMES = ("train", "test", "all")
 _CLIP = OutputKind("synthetic clip")
 _SHARE = click.FloatRange(0, 1)
 _RATE_BPM = click.FloatRange(30, 240)
@@ -23,11 +21,13 @@ _RATE_BPM = click.FloatRange(30, 240)
 @click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), required=True, help="Their folder.")
 @click.option("--seconds", type=click.FloatRange(1, 600), default=20.0, help="The length of each.")
 @click.option("--size", type=click.IntRange(64, 1024), default=256, help="Frame side in pixels; the face takes half.")
-@click.option("--split", type=click.Choice(SPLITS), default="train", help="No recipe trains on the test portraits.")
+@click.option(
+    "--split", type=click.Choice(SPLIT_NAMES), default="train", help="No recipe trains on the test portraits."
+)
 @click.option("--difficulty", type=_SHARE, default=0.3, help="From 0, still and well lit, to 1, as hard as training.")
 @click.option("--pulse-share", type=_SHARE, default=0.85, help="The share of clips that have a pulse.")
 @click.option("--rates", type=(_RATE_BPM, _RATE_BPM), default=(42, 190), help="The lowest and highest rate in bpm.")
-@click.option("--codec", type=click.Choice(["mixed", *CODECS]), default="mixed")
+@click.option("--codec", type=click.Choice(["mixed", *CODEC_NAMES]), default="mixed")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0)
 @overwrite_option
 def command(
@@ -45,6 +45,12 @@ def command(
     overwrite: bool,
 ) -> None:
     """Write synthetic face videos, each with a CSV of pulse, rate and face box, and a JSON of its conditions."""
+    import torch
+
+    from rppg_training.synthetic import Conditions
+    from rppg_training.synthetic.portraits import load_portraits
+    from rppg_training.synthetic.videos import CODECS, VideoOptions, write_videos
+
     earlier = sorted(output.glob(f"clip-{seed}-*"))
     if earlier and not overwrite:
         raise click.UsageError(

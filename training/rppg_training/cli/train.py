@@ -10,14 +10,12 @@ import click
 from rppg_edge.cli.options import overwrite_option, require_outputs
 from rppg_edge.files import OutputKind, atomic_path, starts_with
 from rppg_training.cli.options import POSITIVE, loop_options, run_options, stacked, video_options
-from rppg_training.networks.tda_phys import TdaPhysConfig
-from rppg_training.networks.up_phys import UpPhysConfig
-from rppg_training.networks.videomae import SIZES
-from rppg_training.recipes import tda_phys, up_phys
-from rppg_training.recipes.jobs import Videos, load_prior, train_tda_phys, train_up_phys
-from rppg_training.recipes.loop import RunOptions, is_main_process, train
-from rppg_training.recipes.tables import TABLES, Table
+from rppg_training.datasets.videos import Videos
+from rppg_training.recipes.options import RunOptions, is_main_process
 
+# What needs torch is imported when a command runs, so that `--help` works on the bare install.
+BACKBONES = ("tiny", "small", "base", "giant")
+TABLE_NAMES = ("up-phys", "up-phys-ablation", "tda-phys", "tda-phys-ablation")
 _FOLDER = click.Path(exists=True, path_type=Path)
 _SCORES = OutputKind("table of scores", starts_with(rb'{\s*"format_version": \d+,\s*"rows": '))
 _SCHEDULE = ("epochs", "learning_rate", "batch_clips", "anneal")
@@ -32,13 +30,13 @@ _paper_options = stacked(
     click.option("--frame-rate", "frame_rate_hz", type=click.FloatRange(10, 120), help="The model's.  [default: 30]"),
 )
 _backbone_options = stacked(
-    click.option("--backbone", type=click.Choice(list(SIZES)), help="tiny has random weights.  [default: giant]"),
+    click.option("--backbone", type=click.Choice(BACKBONES), help="tiny has random weights.  [default: giant]"),
     click.option("--backbone-weights", help="A file, a Hugging Face name, or random.  [default: the published ones]"),
 )
 _contrastive_options = stacked(
     click.option("--prior", help="Start from this checkpoint, or from up-phys, and train for one epoch."),
     click.option("--max-videos", type=click.IntRange(2), help="Use only this many, chosen by the seed."),
-    click.option("--clip-seconds", type=click.FloatRange(4, 60), default=up_phys.CLIP_S),
+    click.option("--clip-seconds", type=click.FloatRange(4, 60), help="[default: 10]"),
 )
 
 
@@ -79,6 +77,10 @@ def _contrast_phys(**values: Any) -> None:
 @click.option("--pixel-scaling", type=click.Choice(["paper", "imagenet", "centred"]), help="[default: paper]")
 def _tda_phys(videos: Videos, options: RunOptions, **values: Any) -> None:
     """TDA-Phys, from videos with a contact waveform."""
+    from rppg_training.networks.tda_phys import TdaPhysConfig
+    from rppg_training.recipes import tda_phys
+    from rppg_training.recipes.jobs import train_tda_phys
+
     schedule = tda_phys.SCHEDULE.amended(**_take(values, _SCHEDULE))
     train_tda_phys(TdaPhysConfig(**_given(values)), videos, schedule, options)
     _report(options.output)
@@ -90,13 +92,14 @@ def _tda_phys(videos: Videos, options: RunOptions, **values: Any) -> None:
 def _lite(data: Path, options: RunOptions) -> None:
     """The default model, on synthetic clips made on the fly."""
     from rppg_training.recipes.lite import LiteRecipe
+    from rppg_training.recipes.loop import train
 
     train(lambda device: LiteRecipe(data, device, options.seed), options)
     _report(options.output)
 
 
 @command.command("table")
-@click.argument("name", type=click.Choice(list(TABLES)))
+@click.argument("name", type=click.Choice(TABLE_NAMES))
 @video_options
 @click.option("--prior-data", type=_FOLDER, multiple=True, help="The videos that UP-Phys pre-trains on.")
 @click.option("--test-data", type=_FOLDER, multiple=True, help="Score on these, not on the test split of --data.")
@@ -109,6 +112,10 @@ def _table(
     name: str, videos: Videos, prior_data: tuple[Path, ...], test_data: tuple[Path, ...], output: Path, **values: Any
 ) -> None:
     """Train and score every row of one of the papers' tables."""
+    from rppg_training.networks.tda_phys import TdaPhysConfig
+    from rppg_training.networks.up_phys import UpPhysConfig
+    from rppg_training.recipes.tables import Table
+
     config_type = UpPhysConfig if name.startswith("up-phys") else TdaPhysConfig
     if config_type is UpPhysConfig and (values["backbone"] or values["backbone_weights"]):
         raise click.UsageError("only TDA-Phys has a backbone")
@@ -130,8 +137,17 @@ def _table(
 
 
 def _train_contrastive(
-    videos: Videos, options: RunOptions, prior: str | None, max_videos: int | None, clip_seconds: float, **values: Any
+    videos: Videos,
+    options: RunOptions,
+    prior: str | None,
+    max_videos: int | None,
+    clip_seconds: float | None,
+    **values: Any,
 ) -> None:
+    from rppg_training.networks.up_phys import UpPhysConfig
+    from rppg_training.recipes import up_phys
+    from rppg_training.recipes.jobs import load_prior, train_up_phys
+
     schedule = (up_phys.SCHEDULE_AFTER_PRIOR if prior else up_phys.SCHEDULE).amended(**_take(values, _SCHEDULE))
     config = _given(values)
     start = load_prior(prior, config) if prior else UpPhysConfig(**config)

@@ -1,23 +1,20 @@
 """Heart rate and signal quality, computed as the published protocols do. The product's own are in rppg_edge.vitals."""
 
 import numpy as np
-from scipy import linalg, signal
 
 from rppg_edge.arrays import Floats
+from rppg_training.evaluation import filters
 
 _CLIP_BAND_HZ = (0.6, 4.0)
 _TOOLBOX_BAND_HZ = (0.6, 3.3)
 _HARMONIC_BPM = 10
 _FUNDAMENTAL_SHARE = 0.1  # not in the paper, whose rule halves a clean 72 bpm for any ripple at 36
 _PADDING = 32
-_SMOOTHNESS = 100
 _SNR_WIDTH_HZ = 0.1
 
 
 def band_pass(pulse: Floats, rate_hz: float, band_hz: tuple[float, float] = _CLIP_BAND_HZ, order: int = 2) -> Floats:
-    edges_hz = band_hz[0], min(band_hz[1], 0.49 * rate_hz)
-    filtered: Floats = signal.filtfilt(*signal.butter(order, edges_hz, "bandpass", fs=rate_hz), pulse)
-    return filtered
+    return filters.band_pass(pulse, rate_hz, band_hz, order)
 
 
 def clip_rate_bpm(pulse: Floats, rate_hz: float) -> tuple[float, float]:
@@ -27,7 +24,8 @@ def clip_rate_bpm(pulse: Floats, rate_hz: float) -> tuple[float, float]:
     magnitude = np.abs(np.fft.rfft(tapered))
     low, high = (round(edge_hz * count / rate_hz) for edge_hz in _CLIP_BAND_HZ)
     magnitude[:low] = magnitude[high:] = 0
-    peaks = sorted(signal.find_peaks(magnitude)[0], key=lambda peak: -magnitude[peak]) or [magnitude.argmax()]
+    summits = np.flatnonzero((magnitude[1:-1] > magnitude[:-2]) & (magnitude[1:-1] >= magnitude[2:])) + 1
+    peaks = sorted(summits, key=lambda peak: -magnitude[peak]) or [magnitude.argmax()]
     bin_bpm = 60 * rate_hz / count
     is_harmonic = (
         len(peaks) > 1
@@ -38,17 +36,6 @@ def clip_rate_bpm(pulse: Floats, rate_hz: float) -> tuple[float, float]:
     first = max(peak - 1, 0) * _PADDING
     around = np.abs(np.fft.rfft(tapered, count * _PADDING)[first : (peak + 1) * _PADDING + 1])
     return peak * bin_bpm, (first + int(around.argmax())) * bin_bpm / _PADDING
-
-
-def detrend(pulse: Floats) -> Floats:
-    """Tarvainen's smoothness prior, x - (I + λ²DᵀD)⁻¹x. The matrix is banded, so the cost is linear."""
-    rows = np.ones(len(pulse) - 2) * _SMOOTHNESS**2
-    bands = np.zeros((3, len(pulse)))
-    bands[0] = 1 + np.convolve(rows, [1, 4, 1])
-    bands[1, :-1] = np.convolve(rows, [-2, -2])
-    bands[2, :-2] = rows
-    trend: Floats = linalg.solveh_banded(bands, pulse, lower=True)
-    return pulse - trend
 
 
 def whole_video_rate_bpm(pulse: Floats, rate_hz: float) -> float:
@@ -73,7 +60,7 @@ def waveform_correlations(pulse: Floats, reference: Floats, rate_hz: float) -> F
 
 
 def _toolbox_spectrum(pulse: Floats, rate_hz: float) -> tuple[Floats, Floats, np.typing.NDArray[np.bool_]]:
-    filtered = band_pass(detrend(np.asarray(pulse, np.float64)), rate_hz, _TOOLBOX_BAND_HZ, order=1)
+    filtered = band_pass(filters.detrend(np.asarray(pulse, np.float64)), rate_hz, _TOOLBOX_BAND_HZ, order=1)
     size = 1 << (len(pulse) - 1).bit_length()
     frequency_hz = np.fft.rfftfreq(size, 1 / rate_hz)
     in_band = (frequency_hz >= _TOOLBOX_BAND_HZ[0]) & (frequency_hz <= _TOOLBOX_BAND_HZ[1])

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
+from rppg_edge.engines.backends import NUMPY, ONNX_CPU
 from rppg_edge.engines.base import Engine
 from rppg_edge.engines.manifest import SMALL_MODEL_MACS
-from rppg_edge.engines.select import CHECKPOINT_SUFFIXES, open_engine
-from rppg_edge.errors import InputError
+from rppg_edge.engines.select import CHECKPOINT_SUFFIXES, CLASSICAL_MODELS, find_model, open_engine
+from rppg_edge.errors import BackendError, InputError
+from rppg_edge.faces.detectors import open_detector
 from rppg_training.datasets.build import fill_cache, reject, why_unusable
 from rppg_training.datasets.cache import CachedRecording
 from rppg_training.datasets.parallel import run_each
@@ -60,6 +63,7 @@ def evaluate(
     cropped = sorted(set(range(len(recordings))) - set(streamed))
     if not skip_unusable:  # streaming cannot resume, so bad labels must not wait for their turn
         _check_labels(recordings[place] for place in streamed)
+    detector_name = open_detector(detector).name
     engine, predict = _open_model(model, backend, backbone_weights)
 
     def outcomes() -> Iterator[tuple[int, VideoResult | str]]:
@@ -75,8 +79,8 @@ def evaluate(
         for place, cached in tqdm(ready.items(), "Scoring", unit="video", disable=None if ready else True):
             yield place, score_cached(predict, cached, protocol)
         # A small model runs on one core, so each process opens its own. Others use the whole machine already.
-        small = engine.backend in ("numpy", "onnx-cpu") and engine.manifest.macs_per_frame < SMALL_MODEL_MACS
-        source = partial(open_engine, model, "auto" if engine.backend == "numpy" else "onnx-cpu") if small else engine
+        small = engine.backend in (NUMPY, ONNX_CPU) and engine.manifest.macs_per_frame < SMALL_MODEL_MACS
+        source = partial(open_engine, model, engine.backend) if small else engine
         jobs = {place: (source, recordings[place], detector) for place in streamed}
         yield from run_each(score_stream, jobs, workers if small else 1, "Streaming")
 
@@ -94,7 +98,15 @@ def evaluate(
         raise InputError(f"none of the {len(recordings)} recordings is usable; fix the causes named above")
     in_order = [videos[place] for place in sorted(videos)]
     beyond_test = sorted({each.dataset for each in recordings if each.split in ("train", "unused")})
-    return Report(str(model), engine.backend, protocol, in_order, skipped, beyond_test)
+    return Report(str(model), engine.backend, protocol, in_order, skipped, beyond_test, detector_name)
+
+
+def require_model(model: str | Path) -> None:
+    """Raise if the model is missing, or cannot be opened with what is installed."""
+    if str(model) not in CLASSICAL_MODELS:
+        find_model(model)
+    if Path(model).suffix.lower() in CHECKPOINT_SUFFIXES and not find_spec("torch"):
+        raise BackendError(f'{model} is a checkpoint, which needs torch; export it, or run `pip install ".[train]"`')
 
 
 def _check_labels(recordings: Iterable[Recording]) -> None:

@@ -10,12 +10,9 @@ from matplotlib.figure import Figure
 from rppg_edge.arrays import Floats
 from rppg_edge.files import OutputKind, atomic_path, starts_with
 from rppg_training.evaluation.estimators import band_pass, waveform_correlations
-from rppg_training.evaluation.report import Report
+from rppg_training.evaluation.report import PLOT_MARK, Report
 from rppg_training.evaluation.scores import Trace, score
 
-_SOFTWARE = "rppg-edge evaluate"
-PLOT = OutputKind("plot from evaluate", starts_with(rb"\x89PNG.*Software\0" + _SOFTWARE.encode()))
-PLOT_NAMES = ("bland-altman.png", "waveforms.png", "spectra.png")
 _OURS, _REFERENCE = "#c0392b", "#34495e"
 _SHOWN_S = 10
 _MAX_LAG_S = 0.5
@@ -40,7 +37,7 @@ def write_plots(report: Report, folder: Path) -> None:
         for name, figure in figures.items():
             figure.suptitle(f"{Path(report.model).name}, protocol {report.protocol}")
             with atomic_path(folder / f"{name}.png") as scratch:
-                figure.savefig(scratch, dpi=120, metadata={"Software": _SOFTWARE})
+                figure.savefig(scratch, dpi=120, metadata={"Software": PLOT_MARK})
 
 
 def _examples(report: Report) -> list[tuple[str, Trace]]:
@@ -68,12 +65,12 @@ def _bland_altman(report: Report) -> Figure:
     axes.scatter((ours_bpm + reference_bpm) / 2, errors_bpm, s=18, color=_OURS, alpha=0.5, linewidths=0)
     bias_bpm = errors_bpm.mean()
     axes.axhline(bias_bpm, color=_REFERENCE, lw=1, label=f"bias {bias_bpm:+.2f}")
-    if len(pairs) > 1:
-        low_bpm, high_bpm = bias_bpm + np.array([-1.96, 1.96]) * errors_bpm.std(ddof=1)
+    if limits_bpm := report.overall.limits_of_agreement_bpm:
+        low_bpm, high_bpm = limits_bpm
         axes.axhline(low_bpm, color=_REFERENCE, lw=1, ls="--", label=f"95% limits {low_bpm:+.2f} to {high_bpm:+.2f}")
         axes.axhline(high_bpm, color=_REFERENCE, lw=1, ls="--")
     axes.set(xlabel="Mean of measured and reference (bpm)", ylabel="Measured minus reference (bpm)")
-    axes.set_title(f"{len(pairs)} of {len(windows)} windows got a rate", loc="left", fontsize=10)
+    axes.set_title(f"{len(pairs)} of {len(windows)} windows got a rate, from {report.overall.subjects} subject(s)", loc="left", fontsize=10)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 

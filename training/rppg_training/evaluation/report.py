@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import zip_longest
 from typing import Any
 
+from rppg_edge.files import OutputKind, starts_with
+from rppg_edge.outputs.text import printable
 from rppg_edge.sources.folders import natural_key
 from rppg_training.evaluation.published import PUBLISHED
 from rppg_training.evaluation.scores import Scores, VideoResult, mean, score
@@ -16,7 +19,22 @@ PROTOCOLS = {
     "stream": "the Monitor's readings, one a second",
 }
 _MAX_GROUP_VALUES = 12
-_HEADINGS = ("reference", "measured", "MAE", "RMSE", "r", "SNR dB", "coverage", "false rate")
+_HEADINGS = (
+    "reference",
+    "measured",
+    "MAE",
+    "RMSE",
+    "r",
+    "bias",
+    "within 3",
+    "within 5",
+    "SNR dB",
+    "coverage",
+    "false rate",
+)
+PLOT_MARK = "rppg-edge evaluate"
+PLOT = OutputKind("plot from evaluate", starts_with(rb"\x89PNG.*Software\0" + PLOT_MARK.encode()))
+PLOT_NAMES = ("bland-altman.png", "waveforms.png", "spectra.png")
 
 
 @dataclass(frozen=True)
@@ -27,6 +45,7 @@ class Report:
     videos: Sequence[VideoResult]
     skipped: Mapping[str, str]  # name: cause
     beyond_test: Sequence[str] = ()  # datasets of which more than the test split was scored
+    detector: str | None = None
 
     @property
     def overall(self) -> Scores:
@@ -51,6 +70,7 @@ class Report:
             "model": self.model,
             "backend": self.backend,
             "protocol": self.protocol,
+            "detector": self.detector,
             "overall": asdict(self.overall),
             "groups": {
                 key: {value: asdict(score(videos)) for value, videos in values.items()}
@@ -69,7 +89,9 @@ class Report:
         }
 
     def to_table(self, group_by: Sequence[str] = ()) -> str:
-        rows: list[Sequence[str]] = [(f"{self.model} on {self.backend}",)]
+        rows: list[Sequence[str]] = [
+            (f"{self.model} on {self.backend}{f', detector {self.detector}' if self.detector else ''}",)
+        ]
         rows += [(f"Protocol {self.protocol}: {PROTOCOLS[self.protocol]}. Rates and errors are in bpm.",), ()]
         rows.append(("video", *_HEADINGS))
         rows += [_row(video.name, [video]) for video in self.videos]
@@ -99,6 +121,12 @@ class Report:
 
     def _footnotes(self) -> list[str]:
         overall, lines = self.overall, []
+        if overall.limits_of_agreement_bpm:
+            lines.append(
+                f"95% limits of agreement: {_limits(overall)}, from {overall.subjects} subjects' repeated windows"
+            )
+        elif overall.subjects:
+            lines.append("No limits of agreement: they need at least two subjects")
         if overall.padded_mae_bpm is not None:
             lines.append(f"With zero padding: MAE {overall.padded_mae_bpm:.2f}, RMSE {overall.padded_rmse_bpm:.2f}")
         if overall.macc is not None:
@@ -107,6 +135,16 @@ class Report:
             count = f"{overall.pulse_free_videos_with_rate} of {overall.pulse_free_videos}"
             lines.append(f"Pulse-free videos that got a rate: {count}")
         return lines + [f"Skipped {name}: {cause}" for name, cause in self.skipped.items()]
+
+
+def comparison_table(reports: Sequence[Report]) -> str:
+    rows: list[Sequence[str]] = [("model", *_HEADINGS, "95% limits")]
+    rows += [(*_row(report.model, report.videos), _limits(report.overall)) for report in reports]
+    return _align(rows)
+
+
+def _limits(scores: Scores) -> str:
+    return "{:+.2f} to {:+.2f}".format(*scores.limits_of_agreement_bpm) if scores.limits_of_agreement_bpm else "-"
 
 
 def _value_order(value: str) -> tuple[float, list[str | int]]:
@@ -135,6 +173,8 @@ def _row(title: str, videos: Sequence[VideoResult]) -> tuple[str, ...]:
         title,
         *(_cell(rate_bpm, ".1f") for rate_bpm in _mean_rates_bpm(videos)),
         *(_cell(value, ".2f") for value in (scores.mae_bpm, scores.rmse_bpm, scores.r)),
+        _cell(scores.bias_bpm, "+.2f"),
+        *(_cell(share, ".0%") for share in (scores.within_3_bpm, scores.within_5_bpm)),
         _cell(scores.snr_db, ".1f"),
         _cell(scores.coverage, ".0%"),
         f"{scores.pulse_free_videos_with_rate} of {scores.pulse_free_videos}" if scores.pulse_free_videos else "",
@@ -147,7 +187,12 @@ def _cell(value: float | None, form: str) -> str:
 
 def _align(rows: Sequence[Sequence[str]]) -> str:
     """A row of one cell is a line of text. Control characters in names cannot reach the terminal."""
-    rows = [["".join(each if each.isprintable() else "?" for each in cell) for cell in row] or [""] for row in rows]
-    width = max(len(row[0]) for row in rows if len(row) > 1)
-    lines = (row[0].ljust(width) + "".join(f" {cell:>10}" for cell in row[1:]) for row in rows)
+    rows = [[printable(cell) for cell in row] or [""] for row in rows]
+    first, *widths = (
+        max(map(len, column)) for column in zip_longest(*(row for row in rows if len(row) > 1), fillvalue="")
+    )
+    lines = (
+        row[0].ljust(first) + "".join(cell.rjust(width + 2) for cell, width in zip(row[1:], widths, strict=False))
+        for row in rows
+    )
     return "\n".join(line.rstrip() for line in lines)

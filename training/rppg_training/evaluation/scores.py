@@ -1,11 +1,14 @@
 """Results, from one window of one video up to a whole dataset."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from rppg_edge.arrays import Floats
+
+_ROUNDING_BPM = 1e-6
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,11 @@ class Scores:
     padded_rmse_bpm: float | None
     pulse_free_videos: int
     pulse_free_videos_with_rate: int
+    bias_bpm: float | None = None  # measured minus reference
+    within_3_bpm: float | None = None  # shares of the windows that got a rate
+    within_5_bpm: float | None = None
+    subjects: int = 0  # who got a rate
+    limits_of_agreement_bpm: tuple[float, float] | None = None
 
 
 def score(videos: Sequence[VideoResult]) -> Scores:
@@ -70,6 +78,7 @@ def score(videos: Sequence[VideoResult]) -> Scores:
     pairs = _pairs((window.heart_rate_bpm, window.reference_bpm) for window in windows)
     padded = _pairs((window.padded_heart_rate_bpm, window.padded_reference_bpm) for window in windows)
     errors_bpm, padded_errors_bpm = np.abs(pairs[:, 0] - pairs[:, 1]), np.abs(padded[:, 0] - padded[:, 1])
+    by_subject = _errors_by_subject(videos)
     varied = len(pairs) > 2 and np.ptp(pairs, axis=0).min() > 1e-6
     return Scores(
         videos=sum(video.has_pulse for video in videos),
@@ -86,7 +95,37 @@ def score(videos: Sequence[VideoResult]) -> Scores:
         padded_rmse_bpm=_root_mean_square(padded_errors_bpm),
         pulse_free_videos=sum(not video.has_pulse for video in videos),
         pulse_free_videos_with_rate=sum(video.false_readings > 0 for video in videos),
+        bias_bpm=mean(pairs[:, 0] - pairs[:, 1]),
+        within_3_bpm=mean(float(error_bpm <= 3 + _ROUNDING_BPM) for error_bpm in errors_bpm),
+        within_5_bpm=mean(float(error_bpm <= 5 + _ROUNDING_BPM) for error_bpm in errors_bpm),
+        subjects=len(by_subject),
+        limits_of_agreement_bpm=limits_of_agreement_bpm(by_subject),
     )
+
+
+def limits_of_agreement_bpm(errors_by_subject_bpm: Sequence[Floats]) -> tuple[float, float] | None:
+    """Bland and Altman's 95% limits for repeated measurements (2007), from a one-way analysis of variance.
+
+    One person's windows say nothing of how people differ, so they give none.
+    """
+    people, counts = len(errors_by_subject_bpm), np.array([len(errors) for errors in errors_by_subject_bpm])
+    if people < 2:
+        return None
+    total, bias_bpm = counts.sum(), np.concatenate(errors_by_subject_bpm).mean()
+    within = sum(len(errors) * errors.var() for errors in errors_by_subject_bpm) / max(total - people, 1)
+    between = sum(len(errors) * (errors.mean() - bias_bpm) ** 2 for errors in errors_by_subject_bpm) / (people - 1)
+    typical_count = (total**2 - (counts**2).sum()) / ((people - 1) * total)
+    reach_bpm = 1.96 * np.sqrt(within + max(between - within, 0) / typical_count)
+    return float(bias_bpm - reach_bpm), float(bias_bpm + reach_bpm)
+
+
+def _errors_by_subject(videos: Sequence[VideoResult]) -> list[Floats]:
+    errors_bpm: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for video in videos:
+        for window in video.windows:
+            if window.heart_rate_bpm is not None:
+                errors_bpm[video.dataset, video.subject].append(window.heart_rate_bpm - window.reference_bpm)
+    return [np.array(each) for each in errors_bpm.values()]
 
 
 def mean(values: Iterable[float | None] | Floats) -> float | None:

@@ -3,18 +3,15 @@
 import logging
 import random
 from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.errors import InputError, ModelError
 from rppg_training.checkpoints import load_checkpoint
-from rppg_training.datasets import CachedRecording, build_cache, find_recordings, select_split
-from rppg_training.datasets.build import why_unusable
+from rppg_training.datasets import CachedRecording
+from rppg_training.datasets.videos import Videos as Videos
 from rppg_training.networks.streaming import Network
 from rppg_training.networks.tda_phys import TdaPhys, TdaPhysConfig
 from rppg_training.networks.up_phys import UpPhys, UpPhysConfig
@@ -25,38 +22,6 @@ from rppg_training.recipes.loop import RunOptions, train
 from rppg_training.recipes.paper import Schedule
 
 log = logging.getLogger("rppg_edge")
-
-
-@dataclass(frozen=True)
-class Videos:
-    data: tuple[Path, ...]
-    split: str = "train"
-    cache_dir: Path | None = None
-    detector: str = "auto"
-    workers: int | None = None
-    skip_unusable: bool = False
-
-    def load(self, spec: StreamSpec, min_seconds: float, need_labels: bool = False) -> list[CachedRecording]:
-        """A recording shorter than `min_seconds` is unusable, except in MMSE-HR, where some always are."""
-        cached: list[CachedRecording] = []
-        recordings = select_split(find_recordings(self.data), self.split)
-        for may_be_short, group in groupby(recordings, lambda recording: recording.dataset == "mmse-hr"):
-            cached += build_cache(
-                list(group),
-                spec,
-                self.cache_dir,
-                detector=self.detector,
-                workers=self.workers,
-                skip_unusable=self.skip_unusable,
-                need_labels=need_labels,
-                min_seconds=0 if may_be_short else min_seconds,
-            )
-        kept = [recording for recording in cached if not why_unusable(recording, need_labels, min_seconds)]
-        if not kept:
-            raise InputError(f"no video has {min_seconds:g} s of a tracked face; add longer ones")
-        if len(kept) < len(cached):
-            log.warning("Left out %d MMSE-HR sequences shorter than %g s", len(cached) - len(kept), min_seconds)
-        return kept
 
 
 def load_prior(source: str | Path, wanted: Mapping[str, Any]) -> UpPhys:

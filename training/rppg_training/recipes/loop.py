@@ -2,15 +2,13 @@
 
 import atexit
 import math
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,45 +20,15 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from rppg_edge.errors import BackendError, InputError, ModelError
+from rppg_edge.errors import ModelError
 from rppg_training.checkpoints import save_checkpoint
 from rppg_training.networks.streaming import Network
 from rppg_training.recipes.base import Recipe, Step
+from rppg_training.recipes.options import RunOptions as RunOptions
 from rppg_training.recipes.resume import Position, RunState, changing_tensors
 
 _LOG_EVERY_S = 1.0  # reading a loss makes the host wait for the device, so it is not done every step
 _WAIT_FOR_MAIN = timedelta(hours=24)  # the other processes wait while the main one crops a dataset
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    output: Path
-    seed: int = 42
-    max_steps: int | None = None  # either limit shortens the run, and the schedule shrinks to fit
-    max_minutes: float | None = None
-    device: str = "auto"  # or "cpu", "cuda"
-    precision: str = "fp32"  # or "bf16", "fp16"
-    save_every_s: float = 60.0
-
-    def __post_init__(self) -> None:
-        output = self.output
-        if output.suffix != ".safetensors" or output.is_dir():
-            raise InputError(f"cannot write a checkpoint to {output}; name a file that ends in .safetensors")
-        if not output.parent.is_dir():
-            raise InputError(f"cannot write {output}: the folder {output.parent} does not exist; create it first")
-        if self.device == "cuda" and not torch.cuda.is_available():
-            raise BackendError("torch sees no CUDA device; install a CUDA build of torch, or pass --device cpu")
-        if self.precision == "fp16" and (self.device == "cpu" or not torch.cuda.is_available()):
-            raise BackendError("fp16 training needs a GPU; pass --precision bf16 or fp32")
-
-    @property
-    def run_dir(self) -> Path:
-        """Where the TensorBoard logs and the state of an unfinished run go."""
-        return self.output.with_suffix(".run")
-
-
-def is_main_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
 
 
 def train(

@@ -18,7 +18,7 @@ from rppg_training.networks.tda_phys import TdaPhysConfig
 from rppg_training.networks.up_phys import UpPhysConfig
 from rppg_training.recipes import tda_phys, up_phys
 from rppg_training.recipes.jobs import Videos, load_prior, train_tda_phys, train_up_phys
-from rppg_training.recipes.loop import RunOptions, is_main_process
+from rppg_training.recipes.options import RunOptions, is_main_process
 
 FORMAT_VERSION = 1
 
