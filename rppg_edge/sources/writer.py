@@ -78,7 +78,9 @@ class VideoWriter:
             scratch = stack.enter_context(self._destination())
             scratch.touch()  # FFmpeg would find out only at the first packet that it cannot
             try:
-                self._container = stack.enter_context(av.open(f"file:{scratch.absolute()}", "w", container_options=dict(self._container_options)))
+                self._container = stack.enter_context(
+                    av.open(f"file:{scratch.absolute()}", "w", container_options=dict(self._container_options))
+                )
                 self._stream = cast(av.VideoStream, self._container.add_stream(codec, rate, settings))
             except ValueError as error:
                 raise InputError(f"cannot write {codec} video to {self.path}; end its name in .mp4 or .mkv") from error

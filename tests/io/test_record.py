@@ -60,7 +60,9 @@ def test_a_recording_is_replaced_only_when_asked_and_only_once_frames_come(frame
 @needs_gstreamer
 def test_a_killed_recording_keeps_its_frames(tmp_path):
     path = tmp_path / "a.mkv"
-    with start("record", "videotestsrc is-live=true pattern=snow ! video/x-raw,width=64,height=48", "-o", path) as process:
+    with start(
+        "record", "videotestsrc is-live=true pattern=snow ! video/x-raw,width=64,height=48", "-o", path
+    ) as process:
         while process.poll() is None and not (path.exists() and path.stat().st_size > 100_000):
             time.sleep(0.1)
         process.send_signal(signal.SIGKILL)
@@ -78,7 +80,9 @@ def test_a_pipeline_is_recorded_and_scored_against_an_oximeter_without_the_extra
     before = datetime.now(timezone(timedelta(hours=5, minutes=45)))
     began = datetime.fromisoformat(bare("record", pipeline, "-o", tmp_path / "a.mkv").split()[-1])
     assert before <= began <= datetime.now(timezone.utc)
-    rows = (f"{began + timedelta(seconds=s):%H:%M:%S},97,{RATE_BPM + 4 if -2 < s < 14 else 130}" for s in range(-60, 60))
+    rows = (
+        f"{began + timedelta(seconds=s):%H:%M:%S},97,{RATE_BPM + 4 if -2 < s < 14 else 130}" for s in range(-60, 60)
+    )
     (tmp_path / "a.csv").write_text("\n".join(["Time,SpO2,Pulse Rate", *rows]))
     overall = json.loads(bare("evaluate", "--data", tmp_path, "--json", "-o", tmp_path / "out"))["overall"]
     assert overall["bias_bpm"] == pytest.approx(-4, abs=0.8)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rppg_edge.arrays import Floats
-from rppg_edge.files import OutputKind, atomic_path, starts_with
+from rppg_edge.files import atomic_path
 from rppg_training.evaluation.estimators import band_pass, waveform_correlations
 from rppg_training.evaluation.report import PLOT_MARK, Report
 from rppg_training.evaluation.scores import Trace, score
@@ -70,7 +70,11 @@ def _bland_altman(report: Report) -> Figure:
         axes.axhline(low_bpm, color=_REFERENCE, lw=1, ls="--", label=f"95% limits {low_bpm:+.2f} to {high_bpm:+.2f}")
         axes.axhline(high_bpm, color=_REFERENCE, lw=1, ls="--")
     axes.set(xlabel="Mean of measured and reference (bpm)", ylabel="Measured minus reference (bpm)")
-    axes.set_title(f"{len(pairs)} of {len(windows)} windows got a rate, from {report.overall.subjects} subject(s)", loc="left", fontsize=10)
+    axes.set_title(
+        f"{len(pairs)} of {len(windows)} windows got a rate, from {report.overall.subjects} subject(s)",
+        loc="left",
+        fontsize=10,
+    )
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
