@@ -19,7 +19,7 @@ from rppg_edge.engines.onnx_cpu import OnnxCpuEngine, open_session, usable_threa
 from rppg_edge.engines.state import is_state, next_of
 from rppg_edge.errors import InputError, ModelError
 from rppg_edge.files import atomic_path
-from rppg_export.reference import play_half_network, play_network
+from rppg_export.reference import evaluating, play_half_network, play_network
 from rppg_export.step_graph import trace_step_graph
 from rppg_training.networks.streaming import Network
 
@@ -34,7 +34,8 @@ class ExportReport:
     path: Path
     manifest: Manifest
     checked_frames: int
-    error: float  # the worst `pulse_error` against PyTorch in FP32
+    error: float  # the worst `pulse_error`
+    reference: str = "PyTorch"  # whose answers, in FP32, that is against
 
     def describe(self) -> str:
         manifest = self.manifest
@@ -46,13 +47,15 @@ class ExportReport:
 
     def describe_error(self) -> str:
         return (
-            f"Error against PyTorch over {self.checked_frames} frames: {self.error:.1e} of the pulse's size "
+            f"Error against {self.reference} over {self.checked_frames} frames: {self.error:.1e} of the pulse's size "
             f"(limit {TOLERANCES[self.manifest.precision]:.0e})."
         )
 
 
 def export_onnx(network: Network, path: str | Path, precision: str = "fp32") -> ExportReport:
     """Export and verify. On any failure, whatever was at `path` stays as it was."""
+    if not isinstance(network, Network):
+        raise InputError(f"{type(network).__name__} is not a streaming network of ours; use export_clip_network for it")
     if precision not in TOLERANCES:
         raise InputError(f"there is no precision {precision!r}; use one of: {', '.join(TOLERANCES)}")
     path = Path(path).resolve() if Path(path).is_symlink() else Path(path)  # weights lie beside the true file
@@ -83,13 +86,9 @@ def write_step_graph(network: Network, path: Path, precision: str, weights_name:
     gc.collect()  # the graph's cycles may hold gigabytes of weights
 
     spec = network.spec
-    modes = [(module, module.training) for module in network.modules()]
-    try:
-        frame_count = _stream_length(spec, _CHECK_MACS / max(macs_per_frame, 1), _CHECK_FRAMES)
-        expected = play_network(network.eval(), check_stream(spec, frame_count))
-    finally:
-        for module, training in modes:
-            module.training = training
+    frame_count = _stream_length(spec, _CHECK_MACS / max(macs_per_frame, 1), _CHECK_FRAMES)
+    with evaluating(network):
+        expected = play_network(network, check_stream(spec, frame_count))
     if not np.isfinite(expected).all():
         raise ModelError(f"{network.name} gives NaN or infinity in PyTorch; its training diverged, so train it again")
     known_count = _stream_length(spec, _KNOWN_MACS / max(macs_per_frame, 1), _KNOWN_FRAMES)
@@ -100,16 +99,21 @@ def write_step_graph(network: Network, path: Path, precision: str, weights_name:
         dict(network.calibration),
         # A figure that training could not compute may be NaN, which JSON lacks.
         json.loads(json.dumps(network.provenance), parse_constant=lambda _: None),
-        known_pulse=tuple(float(f"{value:.9g}") for value in expected[:known_count]),
         macs_per_frame=macs_per_frame,
         weights_file=weights_file,
     )
-    manifest = replace(manifest, checksum=compute_checksum(path, weights_file))
+    return append_manifest(path, manifest, expected[:known_count]), expected
+
+
+def append_manifest(path: Path, manifest: Manifest, known_pulse: Floats) -> Manifest:
+    """Complete the manifest with the known answers and the checksum, and add it to the file."""
+    answers = tuple(float(f"{value:.9g}") for value in known_pulse)
+    manifest = replace(manifest, known_pulse=answers, checksum=compute_checksum(path, manifest.weights_file))
     # Protobuf merges messages that follow one another, so the graph need not be written again.
     entry = onnx.StringStringEntryProto(key=METADATA_KEY, value=manifest.to_json())
     with path.open("ab") as file:
         file.write(onnx.ModelProto(metadata_props=[entry]).SerializeToString())
-    return manifest, expected
+    return manifest
 
 
 def _stream_length(spec: StreamSpec, affordable_frames: float, most_frames: int) -> int:

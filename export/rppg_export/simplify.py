@@ -25,9 +25,13 @@ def simplify(model: ir.Model) -> None:
         common.RemoveUnusedNodesPass(),
         common.DeduplicateInitializersPass(),
         common.CommonSubexpressionEliminationPass(),
-        # The tracer's notes hold stack traces, and with them this machine's paths.
-        common.ClearMetadataAndDocStringPass(),
     )(model)
+    clear_notes(model)
+
+
+def clear_notes(model: ir.Model) -> None:
+    """The tracer's notes hold stack traces, and with them this machine's paths."""
+    common.ClearMetadataAndDocStringPass()(model)
     outputs = (value for node in model.graph for value in node.outputs)
     for value in (*model.graph.inputs, *model.graph.initializers.values(), *outputs):
         value.metadata_props.clear()

@@ -46,7 +46,7 @@ def trace_step_graph(deployed: Network) -> tuple[ir.Model, int]:
     states = [frames.new_zeros(state.shape, dtype=state.dtype) for state in history.next.values()]
     active, reset = (frames.new_ones(_EXAMPLE_ROWS, dtype=torch.bool) for _ in range(2))
     rows = {0: torch.export.Dim(BATCH_AXIS, min=1)}
-    with _quiet(), _collector_paused():
+    with quiet_exporter(), _collector_paused():
         program = torch.onnx.export(
             _StepGraph(deployed, names).eval(),
             (frames, active, reset, states),
@@ -63,7 +63,7 @@ def trace_step_graph(deployed: Network) -> tuple[ir.Model, int]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet_exporter() -> Iterator[None]:
     """The exporter remarks on its own internals; what matters is settled by checking the result."""
     loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
     levels = [logger.level for logger in loggers]

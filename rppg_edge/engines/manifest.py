@@ -22,6 +22,10 @@ _GRAPH, _METADATA, _KEY, _VALUE = 7, 14, 1, 2
 _CHUNK_BYTES = 1 << 22
 
 
+class NoManifestError(ModelError):
+    """A whole ONNX file that `rppg-edge export` did not write."""
+
+
 @dataclass(frozen=True)
 class StreamSpec:
     """How a network wants its frames, and when it answers."""
@@ -56,6 +60,7 @@ class Manifest:
     macs_per_frame: int = 0  # multiply-adds, by which a backend and its threads are chosen
     weights_file: str | None = None  # the name of the file beside this one, for weights past ONNX's 2 GB
     checksum: int | None = None  # see `compute_checksum`
+    single_row: bool = False  # its batch must be one: a network made elsewhere may mix or fix its rows
     format_version: int = FORMAT_VERSION
 
     def to_json(self) -> str:
@@ -95,7 +100,10 @@ def read_manifest(path: str | Path) -> Manifest:
                         return Manifest.from_json(entry.get(_VALUE, b""), path)
         except ValueError as error:
             raise ModelError(f"{path} is cut short or is not an ONNX file; make one with `rppg-edge export`") from error
-    raise ModelError(f"{path} has no rppg-edge manifest; make the model with `rppg-edge export`")
+    raise NoManifestError(
+        f"{path} has no rppg-edge manifest; if it is a clip network, wrap it with "
+        "`rppg-edge export FILE -o model.onnx --input ... --output ...`"
+    )
 
 
 def compute_checksum(path: Path, weights_file: str | None) -> int:

@@ -46,6 +46,7 @@ CASES = [
     *((name, [MAP, floats(7, 1)], {}) for name in ("Add", "Sub", "Mul", "Div", "Max", "Min", "Less", "Greater")),
     *((f"Reduce{kind}", [MAP, ints(1, -1)], {"keepdims": 0}) for kind in ("L2", "Max", "Mean", "Min", "Prod")),
     *((name, [FLAGS, FLAGS[::-1]], {}) for name in ("And", "Or", "Equal")),
+    *(("Gelu", [MAP], {"approximate": kind}) for kind in ("none", "tanh")),
     ("Not", [FLAGS], {}),
     ("Div", [ints(7, -7, 7), ints(2, 2, -2)], {}),
     ("Pow", [MAP, np.array(2)], {}),
@@ -112,7 +113,9 @@ def test_each_operator_agrees_with_onnx_runtime(tmp_path, monkeypatch, operator,
         [onnx.ValueInfoProto(name=name) for name in outputs],
         [numpy_helper.from_array(array, name) for name, array in zip(names, arrays, strict=True) if name],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
+    model = helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", 20 if operator == "Gelu" else 18)], ir_version=10
+    )
     onnx.save(model, path := tmp_path / "node.onnx")
     expected = onnxruntime.InferenceSession(path).run(outputs, {})
     for ours, theirs in zip(Interpreter(read_graph(path), outputs).run({}), expected, strict=True):

@@ -51,7 +51,7 @@ def test_ram_follows_its_equations(gate):
         np.testing.assert_allclose(result, (g if gate == "G" else f) * gates, atol=1e-12)
 
 
-@pytest.mark.parametrize("options", [{"ram": False}, {}, {"ram_gate": "F", "crop_px": 64}])
+@pytest.mark.parametrize("options", [{"ram": False}, {}, {"ram_gate": "G", "crop_px": 64}])
 def test_streaming_equals_the_clip_away_from_its_ends(options):
     network = small_up_phys(**options)
     clip = steady_clip(96, network.spec.crop_px)

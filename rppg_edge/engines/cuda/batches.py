@@ -11,7 +11,7 @@ import numpy as np
 
 from rppg_edge.arrays import Floats
 from rppg_edge.engines.cuda.device import Gpu
-from rppg_edge.engines.manifest import StreamSpec
+from rppg_edge.engines.manifest import Manifest, StreamSpec
 from rppg_edge.engines.state import next_of
 from rppg_edge.errors import BackendError
 
@@ -40,8 +40,10 @@ class Program(Protocol):
     def close(self) -> None: ...
 
 
-def batch_sizes_for(spec: StreamSpec, gpu_memory_bytes: int) -> tuple[int, ...]:
-    most_rows = gpu_memory_bytes // (_MEMORY_PER_FRAME_BYTE * math.prod(spec.step_shape) * 4)
+def batch_sizes_for(manifest: Manifest, gpu_memory_bytes: int) -> tuple[int, ...]:
+    if manifest.single_row:
+        return (1,)
+    most_rows = gpu_memory_bytes // (_MEMORY_PER_FRAME_BYTE * math.prod(manifest.spec.step_shape) * 4)
     return tuple(size for size in BATCH_SIZES if size <= max(most_rows, 1))
 
 

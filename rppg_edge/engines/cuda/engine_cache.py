@@ -161,7 +161,7 @@ class EngineCache:
                 load_plugin(plugin)
             # A Jetson's GPU shares its memory with everything else.
             workspace_bytes = min(_WORKSPACE_BYTES, gpu.memory_bytes // 4)
-            batch_sizes = batch_sizes_for(self._manifest.spec, gpu.memory_bytes)
+            batch_sizes = batch_sizes_for(self._manifest, gpu.memory_bytes)
             plan = build_plan(graph, origin, batch_sizes, workspace_bytes, timing_cache)
         with CudaEngine(self._manifest, TENSORRT, lambda gpu: PlanProgram(gpu, plan)) as engine:
             engine.prepare(max(engine.batch_sizes))

@@ -66,7 +66,7 @@ class SessionProgram:
         self._queue_only.add_run_config_entry("disable_synchronize_execution_providers", "1")
         self._bindings: list[tuple[Any, Any]] = []
         self._sessions = {1: [self._open_session(graph, 1) for graph in self._graphs]}
-        self.batch_sizes = batch_sizes_for(manifest.spec, gpu.memory_bytes)
+        self.batch_sizes = batch_sizes_for(manifest, gpu.memory_bytes)
         self.state_bytes = {
             entry.name: math.prod(entry.shape) * np.dtype(DTYPES[entry.type]).itemsize
             for entry in self._sessions[1][0].get_inputs()

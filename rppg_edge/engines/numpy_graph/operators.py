@@ -1,4 +1,4 @@
-"""ONNX's operators at opset 18, as far as pulse networks use them. None changes its inputs, so results may be views.
+"""ONNX's operators from opset 18 on that pulse networks use. None changes its inputs, so results may be views.
 
 Inputs are positional and attributes are keywords, so an attribute that is not understood raises TypeError.
 """
@@ -21,6 +21,11 @@ _ZERO = np.zeros(1, np.float32)
 def _erf(x: Array) -> Any:
     t = 1 / (1 + _ERF_SCALE * np.abs(x))
     return np.sign(x) * (1 - reduce(lambda total, term: (total + term) * t, _ERF_TERMS, 0 * t) * np.exp(-x * x))
+
+
+def _gelu(x: Array, *, approximate: str = "none") -> Any:
+    curve = np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)) if approximate == "tanh" else _erf(x / math.sqrt(2))
+    return 0.5 * x * (1 + curve)
 
 
 def _softmax(x: Array, *, axis: int = -1) -> Any:
@@ -134,8 +139,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "And": np.logical_and,
     "AveragePool": layers.average_pool,
     "BatchNormalization": layers.batch_norm,
-    "Cast": lambda x, *, to: x.astype(computed_type(to), copy=False),
-    "CastLike": lambda x, like: x.astype(like.dtype, copy=False),
+    "Cast": lambda x, *, to, saturate=1: x.astype(computed_type(to), copy=False),
+    "CastLike": lambda x, like, *, saturate=1: x.astype(like.dtype, copy=False),
     "Clip": _clip,
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "Constant": _constant,
@@ -150,6 +155,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape.tolist()))),
     "Flatten": lambda x, *, axis=1: x.reshape(math.prod(x.shape[:axis]), -1),
     "Gather": lambda x, indices, *, axis=0: x.take(indices, axis),
+    "Gelu": _gelu,
     "Gemm": layers.gemm,
     "GlobalAveragePool": lambda x: x.mean(tuple(range(2, x.ndim)), keepdims=True),
     "Greater": np.greater,

@@ -100,7 +100,8 @@ class TdaPhys(Network):
         self.spec = StreamSpec(config.frame_rate_hz, size.crop_px, config.crop_margin, stride, WINDOW_FRAMES - stride)
         self.recompute_blocks = not tiny  # trades a second forward pass of the last blocks for their activations
 
-        # The first adapter only compresses and the last only expands, so ten adapters are nine of each.
+        # The first adapter only compresses and the last only expands, so ten adapters are nine of each. The paper says
+        # that its last one compresses, but its count of parameters has room for only these eighteen and the head.
         count, grid = max(config.adapters - 1, 0), self.backbone.grid
         self.compress = nn.ModuleList(TdConv(size.width, side_width, grid, config.theta) for _ in range(count))
         self.expand = nn.ModuleList(TdConv(side_width, size.width, grid, config.theta) for _ in range(count))

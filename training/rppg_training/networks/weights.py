@@ -46,6 +46,11 @@ def read_state_dict(path: Path) -> dict[str, Tensor]:
 
 def require_fit(wanted: Mapping[str, Tensor], tensors: Mapping[str, Tensor], origin: Path, what: str) -> None:
     """Refuse, in one line, tensors that are not exactly the wanted ones, or not finite."""
+    if not set(wanted) & set(tensors):
+        raise ModelError(
+            f"{origin} does not hold the weights of {what}, but another network's, which need its own code; load them "
+            "there, and give the module to rppg_export.export_clip_network, or its ONNX file to `rppg-edge export`"
+        )
     faults = {
         "missing": [key for key in wanted if key not in tensors],
         "unexpected": [key for key in tensors if key not in wanted],

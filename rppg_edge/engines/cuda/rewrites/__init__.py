@@ -14,6 +14,7 @@ from rppg_edge.engines.cuda.rewrites.launches import (
 )
 from rppg_edge.engines.cuda.rewrites.plugin import difference_convolutions, use_plugin
 from rppg_edge.engines.cuda.rewrites.transformer import fuse_attention, fuse_gelus, fuse_residual_norms
+from rppg_edge.engines.manifest import read_manifest
 
 _FOR_ONNXRUNTIME = (
     assume_active,
@@ -29,7 +30,9 @@ _FOR_ONNXRUNTIME = (
 
 def graph_for_onnxruntime(path: Path, resets: bool = True) -> bytes:
     """It ignores `active`, and may store its state in another layout, which is the same with or without `resets`."""
-    return Editor(path).apply(*_FOR_ONNXRUNTIME, *([] if resets else [assume_no_reset]))
+    # The others are written for this project's networks, whose batch is open and whose every shape is known.
+    rewrites = (assume_active,) if read_manifest(path).single_row else _FOR_ONNXRUNTIME
+    return Editor(path).apply(*rewrites, *([] if resets else [assume_no_reset]))
 
 
 def graph_for_tensorrt(path: Path, half: bool = False, plugin: bool = False, side_file: Path | None = None) -> bytes:

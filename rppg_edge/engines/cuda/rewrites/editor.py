@@ -16,10 +16,10 @@ Operand = ir.Value | NDArray[Any] | Sequence[int] | None
 class Editor:
     """Holds a model's graph. Weights in a side file stay there, unread unless a rewrite asks for them."""
 
-    def __init__(self, path: Path) -> None:
-        self.model = ir.load(path, format="protobuf")
+    def __init__(self, source: Path | ir.Model, prefix: str = "rewritten") -> None:
+        self.model = source if isinstance(source, ir.Model) else ir.load(source, format="protobuf")
         self.graph = self.model.graph
-        self._names = (f"rewritten_{number}" for number in count())
+        self._names = (f"{prefix}_{number}" for number in count())
         self._cursor: ir.Node | None = None
 
     def visit(self, *op_types: str) -> Iterator[ir.Node]:
