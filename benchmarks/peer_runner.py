@@ -1,6 +1,6 @@
 """Runs one tool inside its own environment, for peers.py: `peer_runner.py TOOL JOBS`. Prints a JSON list.
 
-JOBS is a JSON list of ["file", path] and ["push", path].
+JOBS is a JSON list of ["file", path], ["push", path] and, for open-rppg, ["seconds", path].
 """
 
 import json
@@ -63,6 +63,17 @@ class OpenRppg:
         result = self.model.process_video(path) or {}
         return float(result["hr"]) if (result.get("SQI") or 0) >= 0.5 else None  # it always answers
 
+    def seconds(self, path):
+        """(rate, quality) over the 10 s before each second, and then over the whole clip."""
+        import av
+
+        self.model.state = self.fresh_state
+        whole = self.model.process_video(path)
+        with av.open(path) as container:
+            ends_s = range(1, int(container.duration / av.time_base) + 2)
+        results = [self.model.hr(max(0, end_s - 10), end_s, return_hrv=False) for end_s in ends_s] + [whole]
+        return [[float(np.nan_to_num((result or {}).get(key) or 0)) for key in ("hr", "SQI")] for result in results]
+
     def push(self, frames):
         """Its work happens on other threads, so the caller's wait says nothing. The rate is asked for only once."""
         with self.model:
@@ -89,6 +100,8 @@ def run(tool, kind, path):
     start_s = cpu_s()
     if kind == "file":
         result = {"rate_bpm": tool.file(path)}
+    elif kind == "seconds":
+        result = {"answers": tool.seconds(path)}
     else:
         result = tool.push(lambda pixel_format: frames_of(path, pixel_format, costs))
     return result | {"cpu_s": cpu_s() - start_s - costs["feeding_s"]}

@@ -1,6 +1,6 @@
 """rppg-edge beside open-rppg and vitallens, in one run: speed, memory and accuracy.
 
-    python benchmarks/peers.py DATA [--accuracy]
+    python -m benchmarks.peers DATA [--accuracy]
 
 DATA holds clips/contact.mp4 and clips/closeup.mp4. The peers are installed from PyPI into environments of their own
 (1.7 GB), once. vitallens runs its local method only. Needs ffmpeg on the PATH, as vitallens does.
@@ -16,9 +16,8 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from accuracy_clips import REAL_BPM, degraded, photographs, read
-from process_cost import cost_of
-
+from benchmarks.accuracy_clips import REAL_BPM, degraded, photographs, read
+from benchmarks.process_cost import cost_of
 from rppg_edge.bench.machine import describe
 from rppg_edge.files import cache_dir
 from rppg_edge.sources import open_source
