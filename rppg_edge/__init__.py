@@ -10,7 +10,7 @@ from rppg_edge.readings import FaceSummary, Reading, Status, Vitals
 if TYPE_CHECKING:
     from rppg_edge.engines.base import Engine
     from rppg_edge.engines.select import open_engine
-    from rppg_edge.faces.detectors import Detector
+    from rppg_edge.faces.detectors import Detector, Region
     from rppg_edge.faces.face import Face
     from rppg_edge.frames import Frame
     from rppg_edge.guidance import Guidance, Guide
@@ -36,6 +36,7 @@ __all__ = [
     "ModelError",
     "Monitor",
     "Reading",
+    "Region",
     "RppgError",
     "Source",
     "SourceError",
@@ -63,6 +64,7 @@ _MODULES = {
     "Guide": "guidance",
     "Measurement": "measurement",
     "Monitor": "monitor",
+    "Region": "faces.detectors",
     "Source": "sources",
     "SpotCheck": "spot_check",
     "SpotCheckState": "spot_check",

@@ -68,13 +68,20 @@ class Guide:
         self._faceless = OF_STATUS[Status.NO_FACE]
         self._lit_s = -math.inf
 
-    def update(self, frame: Frame, time_s: float, faces: Sequence[Face], readings: Iterable[Reading] = ()) -> Guidance:
-        """Guidance for the nearest person, or for the scene, from `Monitor.faces` and what `push` just returned."""
+    def update(
+        self,
+        frame: Frame,
+        time_s: float,
+        faces: Sequence[Face],
+        readings: Iterable[Reading] = (),
+        left_out: Sequence[Face] = (),
+    ) -> Guidance:
+        """Guidance for the nearest person, or for the scene, from a monitor's state just after a `push`."""
         for reading in readings:
             if reading.status is not Status.NO_FACE:  # `visible` says that sooner, and says when it is over
                 self._statuses[reading.face_id] = reading.status
         self._statuses = {face.face_id: self._statuses.get(face.face_id, Status.WARMING_UP) for face in faces}
-        people = foreground(faces)
+        people = foreground([*faces, *left_out])
         if people:
             self._faceless, self._lit_s = OF_STATUS[Status.NO_FACE], -math.inf
         elif abs(time_s - self._lit_s) >= _LIGHT_PERIOD_S:
@@ -85,7 +92,9 @@ class Guide:
         }
         if not people:
             return self._faceless
-        nearest = self._by_face[max(people, key=lambda face: face.size_px).face_id]
+        nearest = self._by_face.get(max(people, key=lambda face: face.size_px).face_id)
+        if nearest is None or (left_out and not self._one_person):
+            nearest = OF_STATUS[Status.TOO_MANY_FACES]
         return _HINTED["several_people", nearest.status] if self._one_person and not alone else nearest
 
     def for_face(self, face_id: int) -> Guidance:

@@ -1,7 +1,7 @@
 """A kiosk's flow: wait for one person, guide them, measure for a set time, and give one result."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -13,7 +13,7 @@ from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame, FrameData
 from rppg_edge.guidance import OF_STATUS, Guidance, Guide, foreground
 from rppg_edge.monitor import Monitor
-from rppg_edge.readings import FaceSummary, Reading, Status
+from rppg_edge.readings import BoxId, FaceSummary, Reading, Status
 from rppg_edge.resampling import LONGEST_GAP_S
 from rppg_edge.summary import Summaries
 
@@ -60,20 +60,26 @@ class SpotCheck:
         return self._monitor.faces
 
     def push(
-        self, frame: FrameData | Frame, time_s: float, pixel_format: str = "bgr", boxes: ArrayLike | None = None
+        self,
+        frame: FrameData | Frame,
+        time_s: float,
+        pixel_format: str = "bgr",
+        boxes: ArrayLike | None = None,
+        box_ids: Collection[BoxId] | None = None,
     ) -> SpotCheckState:
         """Take a frame, as `Monitor.push` does."""
         picture = frame if isinstance(frame, Frame) else Frame(frame, pixel_format)
-        readings = self._monitor.push(picture, time_s, boxes=boxes)
-        guidance = self._guide.update(picture, time_s, self.faces, readings)
+        readings = self._monitor.push(picture, time_s, boxes=boxes, box_ids=box_ids)
+        left_out = self._monitor.left_out
+        guidance = self._guide.update(picture, time_s, self.faces, readings, left_out)
         person = next((face for face in self.faces if face.face_id == self._face_id), None)
         if self._result:
             return self._state(_DONE, person, readings)
 
-        people = foreground(self.faces)
+        people = foreground([*self.faces, *left_out])
         if person and not person.visible:  # whoever walks past does not take over the check
             guidance = self._guide.for_face(person.face_id)
-        elif len(people) == 1:
+        elif len(people) == 1 and people[0] not in left_out:
             person = people[0]
         if (face_id := person.face_id if person else None) != self._face_id:
             self._start(face_id)

@@ -165,7 +165,7 @@ class _Worker(logging.Handler):
             readings = monitor.push(frame, time_s)
         finally:
             self._pushing = False
-        self._guidance = self._guide.update(frame, time_s, monitor.faces, readings)
+        self._guidance = self._guide.update(frame, time_s, monitor.faces, readings, monitor.left_out)
         self._frames, self._time_s = self._frames + 1, time_s
         if readings:
             self.send(readings)

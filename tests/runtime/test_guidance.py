@@ -74,6 +74,14 @@ def test_several_people_matter_only_where_one_is_wanted():
     assert told(Face(0, 320, 240, 200), Face(1, 60, 60, 50), one_person=True).code == "warming_up"
 
 
+def test_someone_who_is_left_out_is_reported():
+    def code(size_px, **options):
+        return Guide(**options).update(scene(), 0, [Face(0, 320, 240, 120)], [], [Face(-1, 90, 240, size_px)]).code
+
+    assert (code(110), code(40)) == ("too_many_faces", "too_many_faces")
+    assert [code(size_px, one_person=True) for size_px in (110, 40)] == ["several_people", "warming_up"]
+
+
 def test_a_cover_shows_at_once_and_ends_at_once():
     guide, face, hidden = Guide(), Face(0, 320, 240, 180), Face(0, 320, 240, 180, visible=False)
     steps = [

@@ -45,20 +45,20 @@ def test_one_result_comes_on_time_and_stays_until_reset():
         assert check.flush().result.heart_rate_bpm == pytest.approx(100, abs=1)
 
 
-def test_a_cover_pauses_it():
+def test_a_cover_of_two_seconds_pauses_it():
     def covered():
         for frame, time_s in frames(22, person()):
-            if 7 <= time_s < 8:
+            if 7 <= time_s < 9:
                 frame[20:220, 40:216] = 90
             yield frame, time_s
 
     history = run(covered(), 12)
-    paused = between(history, 7.2, 8)
+    paused = between(history, 7.2, 9)
     assert {state.status for state in paused} == {"no_face"}
     assert len({state.progress for state in paused}) == 1
     progress = [state.progress for _, state in history]
     assert progress == sorted(progress)
-    assert finished_s(history) >= 12.8
+    assert finished_s(history) >= 13.8
     (result,) = {state.result for _, state in history if state.result}
     assert result.heart_rate_bpm == pytest.approx(72, abs=1.5)
 
@@ -78,6 +78,16 @@ def test_a_second_person_pauses_it_and_a_new_one_starts_it_again():
     assert len({state.progress for state in crowded}) == 1
     assert finished_s(history) >= 18
     assert history[-1][1].result.heart_rate_bpm == pytest.approx(96, abs=1)
+
+
+def test_the_callers_ids_tell_when_the_person_changes():
+    with SpotCheck(7, detector=None) as check:
+        history = [
+            (time_s, check.push(frame, time_s, boxes=[[73, 65, 110, 110]], box_ids=["ann" if time_s < 4 else "ben"]))
+            for frame, time_s in frames(12, person())
+        ]
+    assert finished_s(history) == pytest.approx(11, abs=0.2)
+    assert history[-1][1].result.box_id == "ben"
 
 
 def test_a_dark_room_asks_for_light():
