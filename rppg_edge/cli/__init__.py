@@ -21,11 +21,13 @@ _COMMANDS = {
     "doctor": ("rppg_edge.cli.doctor", "", "Check what is installed and what works."),
     "export": ("rppg_edge.cli.export", "export", "Turn a checkpoint into ONNX or a TensorRT engine."),
     "build-plugin": ("rppg_plugin.cli", "", "Compile the TensorRT plugin."),
+    "build-c-api": ("rppg_plugin.capi.cli", "", "Compile the C library, with its header and CMake package."),
     "synth": ("rppg_training.cli.synth", "train", "Write labelled synthetic face videos."),
     "train": ("rppg_training.cli.train", "train", "Train a model."),
     "finetune": ("rppg_training.cli.finetune", "train", "Adapt a model to a camera's footage, without labels."),
     "evaluate": ("rppg_training.cli.evaluate", "", "Score a model on labelled videos."),
 }
+_LEFT_OUT_WHEN_EMBEDDED = ("av", "filelock", "joblib", "tomli", "tqdm")
 
 
 class _Commands(click.Group):
@@ -58,9 +60,10 @@ class _Commands(click.Group):
             name = ctx.meta["command"]
             extra = _COMMANDS[name][1]
             target = f'".[{extra}]"' if extra else "."
-            raise BackendError(
-                f"{name} needs the package {error.name}; run `pip install {target}` in the rppg-edge folder"
-            ) from error
+            remedy = f"`pip install {target}` in the rppg-edge folder"
+            if error.name in _LEFT_OUT_WHEN_EMBEDDED:  # installing ours again would replace the maker's OpenCV
+                remedy = f"`pip install {error.name}`"
+            raise BackendError(f"{name} needs the package {error.name}; run {remedy}") from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

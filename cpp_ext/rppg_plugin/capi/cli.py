@@ -1,0 +1,27 @@
+"""`rppg-edge build-c-api`."""
+
+from pathlib import Path
+
+import click
+
+from rppg_edge.cli.options import overwrite_option
+from rppg_plugin.capi.build import build_c_api
+
+
+@click.command("build-c-api")
+@click.option(
+    "-o",
+    "--output",
+    "prefix",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder to put include/ and lib/ in.",
+)
+@overwrite_option
+def command(prefix: Path, overwrite: bool) -> None:
+    """Compile the C library for this Python environment, and install it with rppg_edge.h and a CMake package.
+
+    It needs CMake, a C++17 compiler, and Python's headers and shared library.
+    """
+    build_c_api(prefix, overwrite)
+    click.echo(f"Built. Configure your project with -DCMAKE_PREFIX_PATH={prefix.resolve()}")
