@@ -9,6 +9,7 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
+import cv2
 import pytest
 from packaging.requirements import Requirement
 
@@ -24,30 +25,51 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
+def link(name, site):
+    """Give a new environment one of this one's packages, and what that requires, with no network."""
+    installed = metadata.distribution(name)
+    for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
+        if not (site / top).exists():
+            (site / top).symlink_to(installed.locate_file(top))
+    link_requirements(installed, site)
+
+
 def link_requirements(distribution, site):
-    """Give the new environment the wheel's own requirements, and nothing else, with no network."""
     for requirement in map(Requirement, distribution.requires or ()):
         if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
-            installed = metadata.distribution(requirement.name)
-            for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
-                if not (site / top).exists():
-                    (site / top).symlink_to(installed.locate_file(top))
-            link_requirements(installed, site)
+            link(requirement.name, site)
 
 
-@pytest.fixture(scope="module")
-def run(wheel, tmp_path_factory):
-    home = tmp_path_factory.mktemp("bare")
+def install(wheel, home):
+    """The site-packages of an environment that holds only the wheel, and a way to run its programs."""
     venv.create(home, symlinks=True)
-    install = [sys.executable, "-m", "pip", "--python", home / "bin" / "python", "install", "--no-deps", "--no-index"]
-    subprocess.run([*install, wheel], check=True, capture_output=True, cwd=home)
-    site = next(home.glob("lib/*/site-packages"))
-    link_requirements(metadata.PathDistribution(next(site.glob("rppg_edge-*.dist-info"))), site)
+    pip = [sys.executable, "-m", "pip", "--python", home / "bin" / "python", "install", "--no-deps", "--no-index"]
+    subprocess.run([*pip, "--no-compile", wheel], check=True, capture_output=True, cwd=home, env={"HOME": str(home)})
 
     def run(program, *arguments):
         command = [shutil.which(program, path=home / "bin"), *arguments]
         return subprocess.run(command, cwd=home, env={"HOME": str(home)}, capture_output=True, text=True)
 
+    return next(home.glob("lib/*/site-packages")), run
+
+
+@pytest.fixture(scope="module")
+def run(wheel, tmp_path_factory):
+    site, run = install(wheel, tmp_path_factory.mktemp("bare"))
+    link_requirements(metadata.PathDistribution(next(site.glob("rppg_edge-*.dist-info"))), site)
+    return run
+
+
+@pytest.fixture(scope="module")
+def embedded(wheel, tmp_path_factory):
+    """The embedding route, with OpenCV laid out as Debian's is: one extension module, with no data or metadata."""
+    site, run = install(wheel, tmp_path_factory.mktemp("embedded"))
+    for name in ("numpy", "onnxruntime", "click"):
+        link(name, site)
+    (module,) = Path(cv2.__file__).parent.glob("cv2*.so")
+    shutil.copy(module, site)  # it looks for its libraries beside the folder that it is in
+    (libraries,) = module.parents[1].glob("opencv*.libs")
+    (site.parent / libraries.name).symlink_to(libraries)
     return run
 
 
@@ -57,6 +79,7 @@ def test_the_wheel_holds_the_packages_their_weights_and_the_plugins_sources(whee
     assert tops == {"rppg_edge", "rppg_export", "rppg_training", "rppg_plugin"}
     assert {"rppg_edge/weights/lite.onnx", "rppg_edge/weights/lite.safetensors"} <= set(names)
     assert any(name.endswith(".cu") for name in names)
+    assert "rppg_plugin/capi/native/rppg_edge.h" in names
 
 
 def test_it_measures_without_torch(run, tmp_path):
@@ -69,8 +92,44 @@ def test_it_measures_without_torch(run, tmp_path):
     assert json.loads(result.stdout)["faces"][0]["heart_rate_bpm"] == pytest.approx(84, abs=1)
 
 
-def test_a_command_names_the_extra_that_it_lacks(run):
-    result = run("rppg-edge", "train", "lite")
+def test_a_command_names_the_extra_that_it_lacks(run, tmp_path):
+    result = run("rppg-edge", "train", "lite", "--data", tmp_path, "-o", tmp_path / "lite.safetensors")
     assert result.returncode == 1
     assert result.stderr.count("\n") == 1
     assert '".[train]"' in result.stderr
+
+
+PUSHING = """
+import importlib.util, cv2, rppg_edge
+from rppg_edge.painting import painted_frames
+assert not (importlib.util.find_spec("av") or hasattr(cv2, "data"))
+assert [getattr(rppg_edge, name) for name in rppg_edge.__all__]
+with rppg_edge.SpotCheck(7) as check, rppg_edge.Monitor(detector=None) as monitor:
+    readings = []
+    for frame, time_s in painted_frames(84, 9, 320, 240, 15):
+        state = check.push(frame, time_s)
+        readings += monitor.push(frame, time_s, boxes=[[112, 72, 96, 96]], box_ids=["track-7"])
+print(state.result.heart_rate_bpm, readings[-1].heart_rate_bpm)
+print(rppg_edge.measure(painted_frames(84, 9, 320, 240, 15)).heart_rate_bpm)
+"""
+
+
+def test_the_embedding_route_reads_pushed_frames(embedded):
+    result = embedded("python", "-c", PUSHING)
+    assert result.returncode == 0, result.stderr
+    assert list(map(float, result.stdout.split())) == pytest.approx([84] * 3, abs=1)
+
+
+def test_the_embedding_route_names_pyav_when_asked_for_a_file(embedded, tmp_path):
+    (tmp_path / "face.mp4").touch()
+    result = embedded("rppg-edge", "measure", tmp_path / "face.mp4")
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "pip install av" in result.stderr
+    assert embedded("rppg-edge", "build-c-api", "--help").returncode == 0
+
+
+def test_serve_names_the_extra_for_mqtt(run, tmp_path):
+    (tmp_path / "cameras.toml").write_text('[mqtt]\nurl = "mqtt://127.0.0.1"\n[cameras.door]\nsource = "door.mp4"')
+    result = run("rppg-edge", "serve", tmp_path / "cameras.toml")
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert '".[mqtt]"' in result.stderr
