@@ -4,8 +4,7 @@ import logging
 from importlib import import_module
 from pathlib import Path
 
-from rppg_edge.engines.backends import AUTO, ENGINES, GPU_BACKENDS, NUMPY, ONNX_CPU, TENSORRT
-from rppg_edge.engines.backends import BACKENDS as BACKENDS
+from rppg_edge.engines.backends import AUTO, BACKENDS, ENGINES, GPU_BACKENDS, NUMPY, ONNX_CPU, TENSORRT
 from rppg_edge.engines.base import Engine
 from rppg_edge.engines.cuda.engine_file import ENGINE_SUFFIXES
 from rppg_edge.engines.cuda.probe import is_installed

@@ -59,7 +59,7 @@ def test_foreign_files_are_refused(tmp_path):
     with pytest.raises(ModelError, match="not an rppg-edge checkpoint"):
         load_checkpoint(tmp_path / "a.safetensors")
     torch.save({"weight": torch.ones(2)}, tmp_path / "a.pt")
-    with pytest.raises(ModelError, match=r"Contrast-Phys.*79 missing.*1 unexpected"):
+    with pytest.raises(ModelError, match=r"Contrast-Phys, but another network"):
         load_checkpoint(tmp_path / "a.pt")
 
 
