@@ -24,7 +24,7 @@ _COMMANDS = {
     "build-c-api": ("rppg_plugin.capi.cli", "", "Compile the C library, with its header and CMake package."),
     "synth": ("rppg_training.cli.synth", "train", "Write labelled synthetic face videos."),
     "train": ("rppg_training.cli.train", "train", "Train a model."),
-    "finetune": ("rppg_training.cli.finetune", "train", "Adapt a model to a camera's footage, without labels."),
+    "finetune": ("rppg_training.cli.finetune", "train", "Adapt a model to a camera's footage."),
     "evaluate": ("rppg_training.cli.evaluate", "", "Score a model on labelled videos."),
 }
 _LEFT_OUT_WHEN_EMBEDDED = ("av", "filelock", "joblib", "tomli", "tqdm")

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rppg_edge import Frame, InputError, ModelError, measure, open_engine
+from rppg_edge.faces.detectors import open_detector
 from rppg_edge.many import find_videos, measure_many
 from rppg_edge.workers import map_in_processes
 from tests.io.tools import RATE_BPM, cut, face_frames, run, start, write
@@ -114,6 +115,13 @@ def test_measure_takes_frames_on_the_caller_s_clock_and_an_engine(frames):
     for wrong in (["a.mp4", "b.mp4"], [frames[0][0]], [(frames[0][0], None)], 1.5):
         with pytest.raises(InputError):
             measure(wrong, model="pos")
+
+
+def test_measure_takes_a_detector_object_or_none(frames):
+    with_object = measure(frames[:45], model="pos", detector=open_detector("builtin"))
+    without = measure(frames[:45], model="pos", detector=None)
+    assert (with_object.detector, len(with_object.faces)) == ("builtin", 1)
+    assert (without.detector, without.faces) == (None, ())
 
 
 def test_measuring_frames_needs_no_video_decoder():

@@ -1,18 +1,20 @@
+import copy
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
-from rppg_edge.errors import InputError, ModelError
-from rppg_edge.vitals.spectrum import snr_db
+from rppg_edge.errors import InputError
+from rppg_edge.vitals.spectrum import estimate_rate_bpm, snr_db
 from rppg_training.checkpoints import load_checkpoint
-from rppg_training.datasets.labels import Labels
+from rppg_training.datasets.labels import Labels, Signal
 from rppg_training.evaluation import predict_pulse, score_network
 from rppg_training.networks.tda_phys import TdaPhys, TdaPhysConfig
 from rppg_training.networks.up_phys import UpPhys, UpPhysConfig
 from rppg_training.recipes.finetuning.comparison import Comparison, Scores
-from rppg_training.recipes.finetuning.footage import SeenPulse, cut_segments, frames_of, split_footage
+from rppg_training.recipes.finetuning.footage import cut_segments, frames_of, seen_pulse, split_footage
+from rppg_training.recipes.finetuning.labelled import labelled_pulse
 from rppg_training.recipes.finetuning.painting import photograph
 from rppg_training.recipes.finetuning.run import finetune
 from rppg_training.recipes.loop import RunOptions
@@ -73,13 +75,12 @@ def test_too_little_footage_to_check_on_is_refused(tmp_path):
 @pytest.mark.parametrize("rate_bpm", [50, 130])
 def test_the_pulse_is_found_measured_and_lifted_out(tmp_path, lite, rate_bpm):
     video = face_video(tmp_path, 0, rate_bpm, 10, 24)
-    seen, frames = SeenPulse(lite, video, calibrated=True), frames_of(video)
+    seen, frames = seen_pulse(lite, video, calibrated=True), frames_of(video)
 
     def strength(clip):
         return abs(np.cov(clip[:, 9:15, 6:18, 1].mean((1, 2)), video.ppg)[0, 1])
 
     colour = seen.signature.mean((0, 1)).numpy()
-    assert seen.clear
     assert np.corrcoef(seen.cleaned, video.ppg)[0, 1] > 0.9
     assert colour / colour[1] == pytest.approx(BLOOD_RGB / BLOOD_RGB[1], abs=0.06)
     assert strength(seen.without_pulse()) < 0.1 * strength(frames)
@@ -148,6 +149,40 @@ def test_up_phys_is_written_only_if_the_comparison_allows(tmp_path, output, rate
     assert (weights_digest(load_checkpoint(output)) == weights_digest(start)) == bool(outcome.fault)
 
 
-def test_tda_phys_is_refused(output):
-    with pytest.raises(ModelError, match="only from labels"):
-        finetune(TdaPhys(TdaPhysConfig("tiny")), [], RunOptions(output))
+def test_tda_phys_learns_from_waveforms_and_keeps_its_backbone(tmp_path, output):
+    torch.manual_seed(0)
+    start = TdaPhys(TdaPhysConfig("tiny", crop_px=4))
+    digest, videos = weights_digest(start), face_videos(tmp_path, (60, 90), 6, 4)
+    outcome = finetune(start, videos, RunOptions(output, device="cpu", max_steps=2), epochs=2)
+    assert outcome.comparison.after != outcome.comparison.before
+    assert weights_digest(start) == digest
+    assert (weights_digest(load_checkpoint(output)) == digest) == bool(outcome.fault)
+    with pytest.raises(InputError, match="do not cover"):
+        finetune(start, [replace(video, labels=Labels()) for video in videos], RunOptions(output, device="cpu"))
+
+
+def with_labels(video, kind, late_s=0.2):
+    ppg = video.labels.ppg
+    rate = Signal(ppg.time_s, np.full(len(video), estimate_rate_bpm(ppg.values, 30.0)), 3.0)
+    late = Signal(ppg.time_s, np.interp(ppg.time_s - late_s, ppg.time_s, ppg.values), 1.0)
+    return replace(video, labels=Labels(late) if kind == "waveform" else Labels(None, rate))
+
+
+@pytest.mark.parametrize("kind", ["waveform", "rate"])
+def test_labels_give_a_target_in_step_with_the_face_and_none_for_a_photograph(tmp_path, lite, kind):
+    video = face_video(tmp_path, 0, 70, 10, 24)
+    labelled, blind = with_labels(video, kind), copy.deepcopy(lite)
+    for weight in blind.parameters():
+        weight.data.zero_()
+    assert np.corrcoef(labelled_pulse(blind, labelled).cleaned, video.ppg)[0, 1] > 0.9
+    assert labelled_pulse(lite, replace(face_video(tmp_path, 1, None, 10, 24), labels=labelled.labels)) is None
+
+
+def test_with_labels_lite_learns_from_footage_that_it_cannot_read(tmp_path, lite, output):
+    blind = copy.deepcopy(lite)
+    blind.leave.weight.data.zero_()
+    videos = face_videos(tmp_path, (64, 90), 6, 24)
+    options = RunOptions(output, device="cpu", max_steps=3)
+    assert "no clear pulse" in finetune(blind, videos, options).fault
+    comparison = finetune(blind, videos, options, labels=True).comparison
+    assert comparison.after.pulse_level > comparison.before.pulse_level + 1e-4

@@ -22,19 +22,37 @@ _TITLES = {
 @video_options
 @run_options
 @click.option("--epochs", type=click.IntRange(1), default=1, help="For lite, an epoch is 400 steps.")
-@click.option("--learning-rate", type=POSITIVE, help="[default: 3e-3 for lite, 1e-5 for UP-Phys]")
-def command(checkpoint: str, videos: Videos, options: RunOptions, epochs: int, learning_rate: float | None) -> None:
-    """Adapt CHECKPOINT (lite, up-phys or a file) to a camera's footage, without labels.
+@click.option("--learning-rate", type=POSITIVE, help="[default: 3e-3 for lite, 1e-5 for UP-Phys, 1e-4 for TDA-Phys]")
+@click.option(
+    "--labels", is_flag=True, help="Let lite learn from the videos' waveforms or rates. TDA-Phys always does."
+)
+@click.option("--backbone-weights", metavar="FILE_OR_NAME", help="TDA-Phys's pretrained backbone, if it has moved.")
+def command(
+    checkpoint: str,
+    videos: Videos,
+    options: RunOptions,
+    epochs: int,
+    learning_rate: float | None,
+    labels: bool,
+    backbone_weights: str | None,
+) -> None:
+    """Adapt CHECKPOINT (lite, up-phys or a file) to a camera's footage, with or without labels.
 
     If the result is worse on held-out footage, the starting weights are written instead.
     """
     from rppg_training.checkpoints import load_checkpoint
+    from rppg_training.networks.tda_phys import TdaPhys
+    from rppg_training.recipes.clips import with_pulse
     from rppg_training.recipes.finetuning.footage import SHORTEST_SEGMENT_S
-    from rppg_training.recipes.finetuning.run import finetune, require_tunable
+    from rppg_training.recipes.finetuning.run import finetune, uses_labels
+    from rppg_training.recipes.jobs import with_waveform
 
-    start = load_checkpoint(checkpoint)
-    require_tunable(start)
-    outcome = finetune(start, videos.load(start.spec, SHORTEST_SEGMENT_S), options, epochs, learning_rate)
+    start = load_checkpoint(checkpoint, backbone_weights)
+    labels = uses_labels(start, labels)
+    recordings = videos.load(start.spec, SHORTEST_SEGMENT_S, need_labels=labels)
+    if isinstance(start, TdaPhys):
+        recordings = with_waveform(with_pulse(recordings), videos.skip_unusable)
+    outcome = finetune(start, recordings, options, epochs, learning_rate, labels)
     if outcome is None:
         return
     if outcome.comparison:

@@ -66,7 +66,7 @@ def train_tda_phys(config: TdaPhysConfig, videos: Videos, schedule: Schedule, op
     def make_recipe(_: torch.device) -> Recipe:
         network = TdaPhys(config)
         recordings = videos.load(network.spec, tda_phys.CLIP_FRAMES / network.spec.frame_rate_hz, need_labels=True)
-        recordings = _with_waveform(with_pulse(recordings), videos.skip_unusable)
+        recordings = with_waveform(with_pulse(recordings), videos.skip_unusable)
         clips = RecordedClips(recordings, tda_phys.CLIP_FRAMES, schedule.batch_clips, options.seed, labelled=True)
         return tda_phys.TdaPhysRecipe(network, clips, schedule)
 
@@ -83,7 +83,7 @@ def _some(recordings: list[CachedRecording], count: int | None, seed: int) -> li
     return [recordings[index] for index in sorted(order[:count])]
 
 
-def _with_waveform(recordings: list[CachedRecording], skip: bool) -> list[CachedRecording]:
+def with_waveform(recordings: list[CachedRecording], skip: bool) -> list[CachedRecording]:
     for recording in recordings:
         if recording.ppg is None:
             cause = f"{recording.name} has a heart rate but no waveform, which TDA-Phys learns from"

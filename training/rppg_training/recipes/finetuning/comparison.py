@@ -1,4 +1,4 @@
-"""Whether fine-tuning helped, judged without labels on footage that it never saw."""
+"""Whether fine-tuning helped, judged on footage that it never saw."""
 
 import math
 from collections import defaultdict
@@ -12,7 +12,8 @@ from torch import Tensor
 from rppg_edge.vitals.spectrum import estimate_rate_bpm, snr_db
 from rppg_training.datasets import CachedRecording
 from rppg_training.networks.streaming import Network
-from rppg_training.recipes.finetuning.footage import SeenPulse, frames_of, output_of
+from rppg_training.recipes.finetuning.footage import frames_of, output_of, seen_pulse
+from rppg_training.recipes.finetuning.labelled import labelled_pulse, labelled_rate_bpm
 from rppg_training.recipes.finetuning.painting import paint, photograph, relight, sway
 
 _SLACK_DB = 0.5  # either SNR may fall this far, if the other rises further
@@ -25,7 +26,7 @@ _RATES_BPM = (48, 160)
 class Scores:
     """None where a score does not apply."""
 
-    snr_db: float  # at each output's own peak
+    snr_db: float  # at the labelled rate, or else at each output's own peak
     painted_snr_db: float | None  # at a known rate, so that a clean artefact cannot pass for a pulse
     pulse_level: float | None  # the output's RMS, which is a calibrated network's confidence
     pulse_free_level: float | None
@@ -64,12 +65,13 @@ def compare(
     segments: Sequence[CachedRecording],
     pulse_free: Sequence[CachedRecording],
     calibrated: bool,
+    labelled: bool = False,
 ) -> Comparison:
     """Both networks see the same clips. Only `before` has a say in how those are made."""
     rate_hz = before.spec.frame_rate_hz
     snrs_db: tuple[dict[str, list[float]], ...] = (defaultdict(list), defaultdict(list))
     levels: tuple[dict[str, list[float]], ...] = (defaultdict(list), defaultdict(list))
-    for kind, frames, known_bpm in _trials(before, segments, pulse_free, calibrated):
+    for kind, frames, known_bpm in _trials(before, segments, pulse_free, calibrated, labelled):
         for side, network in enumerate((before, after)):
             pulse = output_of(network, frames).numpy()
             snrs_db[side][kind].append(snr_db(pulse, rate_hz, known_bpm or estimate_rate_bpm(pulse, rate_hz)))
@@ -88,22 +90,29 @@ def compare(
 
 
 def _trials(
-    network: Network, segments: Sequence[CachedRecording], pulse_free: Sequence[CachedRecording], calibrated: bool
+    network: Network,
+    segments: Sequence[CachedRecording],
+    pulse_free: Sequence[CachedRecording],
+    calibrated: bool,
+    labelled: bool,
 ) -> Iterator[tuple[str, Tensor, float | None]]:
-    """Each clip with its kind and, if it is painted, its rate."""
+    """Each clip with its kind and, if that is known, its rate."""
     generator = torch.Generator().manual_seed(0)
     for segment in pulse_free:
         yield "free", frames_of(segment), None
     for segment in segments:
-        frames, seen = frames_of(segment), SeenPulse(network, segment, calibrated)
+        frames, seen = (
+            frames_of(segment),
+            labelled_pulse(network, segment) if labelled else seen_pulse(network, segment, calibrated),
+        )
         rate_bpm = float(torch.empty(()).uniform_(*_RATES_BPM, generator=generator))
         rhythm = math.sqrt(2) * torch.sin(
             torch.arange(len(frames)) * (math.tau * rate_bpm / 60 / segment.frame_rate_hz)
         )
         still = photograph(frames, generator)
-        yield "real", frames, None
+        yield "real", frames, labelled_rate_bpm(segment) if labelled else None
         yield "free", still, None
-        if seen.clear:
+        if seen:
             yield "painted", paint(seen.without_pulse()[None], seen.signature[None], rhythm[None])[0], rate_bpm
         # Only a calibrated network can be asked to stay silent; from the others the runtime's guards take these.
         if calibrated:

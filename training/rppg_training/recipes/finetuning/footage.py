@@ -99,16 +99,19 @@ def output_of(network: Network, frames: Tensor) -> Tensor:
     return pulse[0].float().cpu()
 
 
-class SeenPulse:
-    """A network's output for one segment. Where that is clear, it serves to lift the pulse out of the frames."""
+def seen_pulse(network: Network, segment: CachedRecording, calibrated: bool) -> "SeenPulse | None":
+    """The network's own output, if that is a clear pulse."""
+    output = output_of(network, frames_of(segment))
+    rate_bpm = estimate_rate_bpm(output.numpy(), segment.frame_rate_hz)
+    clear = snr_db(output.numpy(), segment.frame_rate_hz, rate_bpm) >= _CLEAR_SNR_DB
+    return SeenPulse(segment, output, rate_bpm) if clear and (output.std() >= _CLEAR_LEVEL or not calibrated) else None
 
-    def __init__(self, network: Network, segment: CachedRecording, calibrated: bool) -> None:
-        self.segment = segment
-        self._output = output_of(network, frames_of(segment))
-        self.level = float(self._output.std())
-        self.rate_bpm = estimate_rate_bpm(self._output.numpy(), segment.frame_rate_hz)
-        self.snr_db = snr_db(self._output.numpy(), segment.frame_rate_hz, self.rate_bpm)
-        self.clear = self.snr_db >= _CLEAR_SNR_DB and (self.level >= _CLEAR_LEVEL or not calibrated)
+
+class SeenPulse:
+    """One segment's pulse, which serves as a target, and to lift that pulse out of the frames."""
+
+    def __init__(self, segment: CachedRecording, pulse: Tensor, rate_bpm: float) -> None:
+        self.segment, self._output, self.rate_bpm = segment, pulse, rate_bpm
 
     @cached_property
     def cleaned(self) -> Tensor:

@@ -1,7 +1,7 @@
 """Fine-tuning for a network whose output's size is its confidence, which a contrastive loss would not keep.
 
-It goes on with the loss it was trained with, on three kinds of clip made from the footage: real ones against its own
-cleaned output, ones with the real pulse lifted out and another painted in, and ones left without any.
+It goes on with the loss it was trained with, on three kinds of clip made from the footage: real ones against their
+labels or its own cleaned output, ones with the real pulse lifted out and another painted in, and ones left without any.
 """
 
 import math
