@@ -2,7 +2,7 @@
 
 from rppg_edge.guidance import Guidance
 from rppg_edge.measurement import Measurement
-from rppg_edge.readings import Box, FaceSummary, Reading, Status, Vitals
+from rppg_edge.readings import SLOW_VITALS, Box, FaceSummary, Reading, Status, Vitals
 
 # name, unit and style of each vital
 VITALS = {
@@ -12,7 +12,7 @@ VITALS = {
     "rmssd_ms": ("RMSSD", "ms", ".0f"),
     "sdnn_ms": ("SDNN", "ms", ".0f"),
 }
-NEEDS_S = {"respiration_bpm": 30.0, "rmssd_ms": 30.0, "sdnn_ms": 30.0}  # of a steady pulse, before the first value
+NEEDS_S = dict.fromkeys(SLOW_VITALS, 30.0)  # of a steady pulse: the shortest windows with the warm-up, rounded up
 
 
 def why_missing(vital: str, trusted_s: float) -> str:

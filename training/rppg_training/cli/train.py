@@ -51,7 +51,7 @@ def command() -> None:
 @_paper_options
 @_contrastive_options
 @click.option("--no-ram", is_flag=True, help="Leave out the attention modules, which gives Contrast-Phys.")
-@click.option("--ram-gate", type=click.Choice(["G", "F"]), help="What RAM's gates multiply.  [default: G]")
+@click.option("--ram-gate", type=click.Choice(["F", "G"]), help="What RAM's gates multiply.  [default: F]")
 def _up_phys(no_ram: bool, **values: Any) -> None:
     """UP-Phys, without labels."""
     _train_contrastive(ram=False if no_ram else None, **values)
