@@ -76,8 +76,13 @@ def run(source, count, seconds, folder, stack):
     waited("All cameras running", lambda: service.get("health")["status"] == "ok")
     start_s, (start_cpu_s, _), before = time.monotonic(), usage(service), service.get("health")["cameras"]
 
+    lags_s = dict.fromkeys(urls, 0.0)
+
     def wait_until(share):
-        time.sleep(max(start_s + share * seconds - time.monotonic(), 0))
+        while time.monotonic() < start_s + share * seconds:
+            time.sleep(1)
+            for name, camera in service.get("health")["cameras"].items():
+                lags_s[name] = max(lags_s[name], camera["lag_s"])
         print(f"{share * seconds:4.0f} s: {usage(service)[1]:.1f} MB", flush=True)
 
     wait_until(0.25)
@@ -96,11 +101,12 @@ def run(source, count, seconds, folder, stack):
 
     health, elapsed_s = service.get("health"), time.monotonic() - start_s
     print(f"{(usage(service)[0] - start_cpu_s) / elapsed_s:.2f} cores over {elapsed_s:.0f} s; MQTT: {health['mqtt']}")
-    print("camera   frames a second  dropped  restarts  readings heard")
+    print("camera   frames a second  dropped  worst lag (s)  restarts  readings heard")
     for name, camera in health["cameras"].items():
         rate_hz = (camera["frames"] - before[name]["frames"]) / elapsed_s
         statuses = json.dumps(Counter(reading["status"] for reading in subscriber.readings(name)))
-        print(f"{name}  {rate_hz:15.2f}  {camera['dropped_frames']:7}  {camera['restarts']:8}  {statuses}")
+        counts = f"{camera['dropped_frames']:7}  {lags_s[name]:13.2f}  {camera['restarts']:8}"
+        print(f"{name}  {rate_hz:15.2f}  {counts}  {statuses}")
     service.kill()
     waited("Service killed: offline", lambda: subscriber.availability()[-1] == "offline")
 

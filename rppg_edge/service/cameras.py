@@ -70,6 +70,7 @@ class Camera(Thread):
                 "error": report.error,
                 "guidance": report.guidance and report.guidance.to_dict(),
                 "faces": len(self._present),
+                "lag_s": round(report.lag_s, 2),
                 "frames": earlier.frames + report.frames,
                 "dropped_frames": earlier.dropped_frames + report.dropped_frames,
                 "cpu_s": round(earlier.cpu_s + report.cpu_s, 2),

@@ -10,6 +10,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4"
 _OF_CAMERA = {
     "up": ("camera_up", "Whether frames are coming."),
     "faces": ("faces", "Faces in view."),
+    "lag_s": ("camera_lag_seconds", "How far measuring has fallen behind the camera."),
     "frames": ("frames_total", "Frames measured."),
     "dropped_frames": ("dropped_frames_total", "Frames that were not taken in time."),
     "restarts": ("camera_restarts_total", "Restarts of the camera's process."),

@@ -13,7 +13,7 @@ from pathlib import Path
 from threading import Event, Lock, Thread
 
 from rppg_edge.engines.select import open_engine
-from rppg_edge.errors import InputError, ModelError, RppgError
+from rppg_edge.errors import InputError, ModelError, RppgError, SourceError
 from rppg_edge.frames import Frame
 from rppg_edge.guidance import Guidance, Guide
 from rppg_edge.monitor import Monitor
@@ -26,6 +26,9 @@ REPORT_PERIOD_S = 0.5
 SILENT_S = 2.0  # with no frame for this long, a camera is down and its readings are no longer current
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 4.0
 _STUCK_S = 30.0  # in one push
+# A starved decoder drops nothing: its video waits in the network's buffers, and the readings grow old unnoticed.
+LONGEST_LAG_S = 5.0
+_CLOCK_DRIFT = 0.005  # five times the error of a camera that stamps 29.97 frames a second as 30
 _GRACE_S = 2.0  # for a source to close
 
 
@@ -36,6 +39,7 @@ class Report:
     state: str = "starting"  # then running, down or ended
     error: str | None = None
     guidance: Guidance | None = None
+    lag_s: float = 0.0
     frames: int = 0
     dropped_frames: int = 0
     cpu_s: float = 0.0
@@ -103,6 +107,19 @@ def _describe(error: Exception) -> str:
     return str(error) if isinstance(error, RppgError) else f"{type(error).__name__}: {error}"
 
 
+class Lag:
+    """How much later a live source's frames are being measured than they were at best."""
+
+    def __init__(self) -> None:
+        self._least_offset_s, self._now_s = math.inf, 0.0
+
+    def update(self, time_s: float, now_s: float) -> float:
+        offset_s = now_s - time_s
+        self._least_offset_s = min(self._least_offset_s + _CLOCK_DRIFT * (now_s - self._now_s), offset_s)
+        self._now_s = now_s
+        return offset_s - self._least_offset_s
+
+
 class _Worker(logging.Handler):
     def __init__(self, camera: CameraConfig, pipe: Connection) -> None:
         super().__init__(logging.WARNING)
@@ -115,7 +132,7 @@ class _Worker(logging.Handler):
         self._guidance: Guidance | None = None
         self._frames = self._dropped_before = 0
         self._frame_s = -math.inf
-        self._time_s = 0.0
+        self._time_s = self._lag_s = 0.0
         self._pushing = False
 
     def send(self, message: Message) -> None:
@@ -145,13 +162,18 @@ class _Worker(logging.Handler):
     def _play(self, monitor: Monitor) -> bool:
         """Whether the source came to its proper end."""
         with _open(self._camera) as source:
-            self._source, pace = source, RealTime(source)
+            self._source, pace, lag = source, RealTime(source), Lag()
             try:
                 for index, (frame, time_s) in enumerate(source):
                     if self._stop.is_set() or time_s >= (self._camera.duration or math.inf):
                         return True
                     if not index:
                         self._report = Report("down", "no video is coming; reconnecting")
+                    self._lag_s = lag.update(time_s, time.monotonic()) if source.live else 0.0
+                    if self._lag_s > LONGEST_LAG_S:
+                        self._dropped_before += round(self._lag_s * index / max(time_s, 1.0))
+                        source.warn(f"it is {self._lag_s:.0f} s behind, so that video is skipped; lighten the load")
+                        raise SourceError("it fell behind; reconnecting")
                     pace.on_frame(frame, time_s, ())
                     self._push(monitor, frame, time_s)
             finally:
@@ -176,7 +198,7 @@ class _Worker(logging.Handler):
                 silent_s = time.monotonic() - self._frame_s
                 if self._pushing and silent_s > _STUCK_S:
                     continue  # the service then replaces this process
-                report = Report("running", guidance=self._guidance) if silent_s < SILENT_S else self._report
+                report = Report("running", None, self._guidance, self._lag_s) if silent_s < SILENT_S else self._report
                 dropped = self._dropped_before + (source.dropped_frames if (source := self._source) else 0)
                 self.send(replace(report, frames=self._frames, dropped_frames=dropped, cpu_s=time.process_time()))
         self._stop.set()
