@@ -13,7 +13,7 @@ import numpy as np
 
 from rppg_edge import Monitor, open_source
 from rppg_edge.vitals import policy
-from rppg_edge.vitals.evidence import TOLERANCE_BPM
+from rppg_edge.vitals.policy import TOLERANCE_BPM
 
 SHOWN_FROM = policy.LEAST_CONFIDENCE
 DUE_FROM_S = 6

@@ -1,21 +1,22 @@
-"""Finds each beat, and times it more finely than the samples by fitting the mean beat's shape to it."""
+"""Finds each beat, and times it more finely than the samples by fitting the mean beat's shape to it.
+
+A pulse may hold NaN where it was not trusted. No beat is found there, and no interval spans it.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rppg_edge.arrays import Floats
+from rppg_edge.arrays import Flags, Floats
+from rppg_edge.vitals import policy
+from rppg_edge.vitals.gaps import parts_of
 
 # Where a beat is read, in periods from its crest. Most points lie on the rise, which follows the heart most closely.
 _PHASES = np.linspace(-0.55, 0.25, 20)
 _TREND = np.linalg.qr(np.vander(_PHASES, 2))[0]
 _WITHOUT_TREND = np.eye(len(_PHASES)) - _TREND @ _TREND.T
 _SLOPE = np.gradient(np.eye(len(_PHASES)), _PHASES, axis=1)
-MIN_NORMAL_SHARE = 0.85  # below this the rhythm is irregular
 _MIN_BEATS = 3
-_MAX_INTERVAL_CHANGE = 0.2
-_HARMLESS_MISFIT = 0.01  # of a beat's power
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,16 @@ class BeatFit:
     delays_s: Floats
     heights: Floats  # 1 is the mean beat's
     levels: Floats  # the baseline under the beat, in the mean beat's standard deviations
-    well_shaped: NDArray[np.bool_]  # fits about as well as the typical beat
+    well_shaped: Flags  # fits about as well as the typical beat
+    beside_gap: Flags  # the interval before or after it is unknown
+    period_s: float
     height_noise: float  # the standard deviation that the misfit, were it white noise, would give a height or level
     delay_s_per_height: float  # noise that changes a height by 1 changes a delay by this
 
     @property
-    def plausible(self) -> NDArray[np.bool_]:
+    def plausible(self) -> Flags:
         """Which beats are neither faint nor outsized."""
-        return (self.heights > 0.4) & (self.heights < 2)
+        return (self.heights > policy.FAINTEST_BEAT_SHARE) & (self.heights < policy.TALLEST_BEAT_SHARE)
 
 
 def find_beats(pulse: Floats, rate_hz: float, heart_rate_bpm: float) -> Floats:
@@ -40,8 +43,12 @@ def find_beats(pulse: Floats, rate_hz: float, heart_rate_bpm: float) -> Floats:
     period_s = 60 / heart_rate_bpm
     if len(pulse) < _MIN_BEATS * period_s * rate_hz:
         return np.empty(0)
-    times_s = _fundamental_crests(pulse, period_s * rate_hz) / rate_hz
-    times_s = times_s[(times_s > 0.65 * period_s) & (times_s < len(pulse) / rate_hz - 0.45 * period_s)]
+    found_s = [np.empty(0)]
+    for part in parts_of(~np.isnan(pulse)):
+        times_s = _fundamental_crests(pulse[part], period_s * rate_hz) / rate_hz
+        whole = (times_s > 0.65 * period_s) & (times_s < (part.stop - part.start) / rate_hz - 0.45 * period_s)
+        found_s.append(times_s[whole] + part.start / rate_hz)
+    times_s = np.concatenate(found_s)
     for _ in range(2):
         fit = fit_beats(pulse, rate_hz, times_s)
         if fit is None:
@@ -55,8 +62,13 @@ def fit_beats(pulse: Floats, rate_hz: float, beat_times_s: Floats) -> BeatFit | 
     """Least squares of each beat on the mean beat, its slope and a straight baseline. None without a shape to fit."""
     if len(beat_times_s) < _MIN_BEATS:
         return None
-    period_s = float(beat_times_s[-1] - beat_times_s[0]) / (len(beat_times_s) - 1)
-    beats = np.interp((beat_times_s[:, None] + _PHASES * period_s) * rate_hz, np.arange(len(pulse)), pulse)
+    known = np.flatnonzero(~np.isnan(pulse))
+    missing = np.cumsum(np.isnan(pulse))[np.clip(beat_times_s * rate_hz, 0, len(pulse) - 1).astype(int)]
+    spans_gap = np.diff(missing) > 0
+    if spans_gap.all():
+        return None
+    period_s = float(np.diff(beat_times_s)[~spans_gap].mean())
+    beats = np.interp((beat_times_s[:, None] + _PHASES * period_s) * rate_hz, known, pulse[known])
     mean = beats.sum(axis=0) / len(beats)
     shape, slope = mean @ _WITHOUT_TREND, mean @ _SLOPE @ _WITHOUT_TREND / period_s
     shape_power, slope_power, shared = shape @ shape, slope @ slope, shape @ slope
@@ -72,17 +84,19 @@ def fit_beats(pulse: Floats, rate_hz: float, beat_times_s: Floats) -> BeatFit | 
         delays_s=delays_s,
         heights=heights,
         levels=beats.sum(axis=1) / np.sqrt(len(_PHASES) * shape_power),
-        well_shaped=misfits < 3 * typical_misfit + _HARMLESS_MISFIT * shape_power,
+        well_shaped=misfits < policy.MISFIT_TIMES * typical_misfit + policy.HARMLESS_MISFIT_SHARE * shape_power,
+        beside_gap=np.convolve(spans_gap, [1, 1]) > 0,
+        period_s=period_s,
         height_noise=float(np.sqrt(typical_misfit / freedom * slope_power / determinant)),
         delay_s_per_height=float(np.sqrt(shape_power / slope_power)),
     )
 
 
-def normal_beats(beat_times_s: Floats, fit: BeatFit) -> NDArray[np.bool_]:
+def normal_beats(beat_times_s: Floats, fit: BeatFit) -> Flags:
     """Which beats belong to a steady rhythm: not early, late, faint or outsized, nor beside such an interval."""
     intervals_s = np.diff(beat_times_s)
-    jumps = np.abs(np.diff(intervals_s)) > _MAX_INTERVAL_CHANGE * intervals_s.mean()
-    normal = fit.plausible
+    jumps = np.abs(np.diff(intervals_s)) > policy.NORMAL_INTERVAL_SHARE * fit.period_s
+    normal = fit.plausible & ~fit.beside_gap
     normal[1:-1] &= ~jumps
     return normal
 
@@ -92,8 +106,7 @@ def _fundamental_crests(pulse: Floats, period: float) -> Floats:
     phases = np.arange(-round(period), round(period) + 1) / period
     window = np.cos(np.pi * phases / 2) ** 2
     kernel = window * np.cos(2 * np.pi * phases)
-    slopes = np.diff(pulse)
-    slopes = np.convolve(slopes, kernel, "same")
+    slopes = np.convolve(np.diff(pulse, append=pulse[-1]), kernel)[round(period) :][: len(pulse) - 1]
     (before,) = np.nonzero((slopes[:-1] > 0) & (slopes[1:] <= 0))
     crests: Floats = before + 0.5 + slopes[before] / (slopes[before] - slopes[before + 1])
     return crests

@@ -1,4 +1,4 @@
-"""What the guards see of a frame besides a face's crop."""
+"""What the guards and the breathing rate see of a frame besides a face's crop."""
 
 from collections.abc import Sequence
 
@@ -8,22 +8,35 @@ from rppg_edge.arrays import Floats
 from rppg_edge.faces.crop import scene_cells
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
+from rppg_edge.vitals.shoulders import REGIONS, Shoulders
 
 GRID = (6, 8)
-POSE = 4
-CONTEXT_SIZE = POSE + GRID[0] * GRID[1] * 3
+# The layout of a context.
+POSE = slice(0, 4)  # x, y and size in pixels, and roll
+SHOULDERS = slice(POSE.stop, POSE.stop + 2 * REGIONS)  # how far each region has moved in x, then in y, in face sizes
+FRAME_INTERVAL = SHOULDERS.stop  # seconds since the frame before
+CELLS = slice(FRAME_INTERVAL + 1, FRAME_INTERVAL + 1 + GRID[0] * GRID[1] * 3)  # the scene's colours
+CONTEXT_SIZE = CELLS.stop
 
 
 class ContextSampler:
     """One for each camera. A context is a new float32 (CONTEXT_SIZE,), which may be interpolated or held."""
 
+    def __init__(self) -> None:
+        self._shoulders: dict[int, Shoulders] = {}
+        self._time_s = -np.inf
+
     def sample(self, frame: Frame, faces: Sequence[Face], time_s: float) -> dict[int, Floats]:
         """The context of each visible face, by its id. Call it once a frame, with every face being followed."""
+        self._shoulders = {face.face_id: self._shoulders.get(face.face_id) or Shoulders() for face in faces}
+        interval_s, self._time_s = min(abs(time_s - self._time_s), 1.0), time_s
         contexts: dict[int, Floats] = {}
         cells = scene_cells(frame).ravel()
         for face in faces:
             if face.visible:
                 context = contexts[face.face_id] = np.empty(CONTEXT_SIZE, np.float32)
-                context[:POSE] = face.x_px, face.y_px, face.size_px, face.roll_rad
-                context[POSE:] = cells
+                context[POSE] = face.x_px, face.y_px, face.size_px, face.roll_rad
+                context[SHOULDERS] = self._shoulders[face.face_id].follow(frame, face, time_s)
+                context[FRAME_INTERVAL] = interval_s
+                context[CELLS] = cells
         return contexts

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from rppg_edge.arrays import Flags, Floats
 from rppg_edge.errors import ModelError
-from rppg_edge.vitals.spectrum import Spectrum, estimate_rate_bpm
-
-# Confidence estimates the chance that there is a pulse, and that the rate is this close to its mean over the window.
-TOLERANCE_BPM = 3.0
+from rppg_edge.vitals.spectrum import Spectrum, estimate_rate_bpm, fundamental
 
 # For models whose output has no meaningful size. Both are fitted on POS, by benchmarks/accuracy_calibrate_pos.py.
 _UNCALIBRATED = {"bias": -2.715, "snr": 2.642, "rival": -2.247, "drift": -0.187, "length": -0.484, "skin": 1.909}
@@ -26,16 +24,62 @@ def skin_weights(crop_px: int, crop_margin: float) -> Floats:
     return weights
 
 
+@dataclass(frozen=True)
+class Candidate:
+    """What a window would be reported as, before any guard has had its say."""
+
+    peak_bpm: float
+    rate_bpm: float  # the mean over the window, which is what a reading gives
+    evidence: dict[str, float]
+
+
+def assess(
+    pulse: Floats, skin_rgb: Floats, rate_hz: float, seen: Flags | None = None, spectrum: Spectrum | None = None
+) -> Candidate | None:
+    """None for a flat window. Calibrations are fitted on this, so that they weigh what the runtime computes."""
+    spectrum = spectrum or Spectrum(pulse, rate_hz, seen)
+    if not (peaks := spectrum.peaks()):
+        return None
+    peak_bpm, _ = fundamental(peaks, spectrum.resolution_bpm)
+    rate_bpm, scatter_bpm, weakest = count_cycles(pulse, rate_hz, peak_bpm, seen)
+    evidence = gather_evidence(pulse, spectrum, peak_bpm, skin_rgb, rate_hz, seen)
+    evidence |= {"slip": math.log1p(abs(rate_bpm - peak_bpm)), "scatter": math.log1p(scatter_bpm), "weakest": weakest}
+    return Candidate(peak_bpm, rate_bpm, evidence)
+
+
+def count_cycles(
+    pulse: Floats, rate_hz: float, peak_bpm: float, seen: Flags | None = None
+) -> tuple[float, float, float]:
+    """The rate's mean and standard deviation over the window, and its weakest beat's height over the typical one's.
+
+    A tapered spectrum's peak favours the window's middle, and lags a rate that moves. The phase does neither.
+    """
+    seen = np.ones(len(pulse), bool) if seen is None else seen
+    period = 60 * rate_hz / peak_bpm
+    turned = (pulse - pulse[seen].mean()) * seen * np.exp(-2j * np.pi / period * np.arange(len(pulse)))
+    reach = round(3 * period)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / period) ** 2)
+    sums, counts = (np.convolve(signal, kernel)[reach:-reach] for signal in (turned, seen))
+    phasors = sums / (counts + 1e-9)
+    turns = (phasors[1:] * phasors[:-1].conj())[seen[1:] & seen[:-1]]
+    powers = np.abs(turns) + 1e-30
+    # Where the pulse fades its phase means little; where it swells, that is no reason to count it twice.
+    weights = np.minimum(powers / np.sort(powers)[len(powers) // 2], 1)
+    offsets_bpm = np.angle(turns) * (60 * rate_hz / (2 * np.pi))
+    mean_bpm = float(offsets_bpm @ weights / weights.sum())
+    return peak_bpm + mean_bpm, math.sqrt((offsets_bpm - mean_bpm) ** 2 @ weights / weights.sum()), weights.min() ** 0.5
+
+
 def gather_evidence(
     pulse: Floats, spectrum: Spectrum, rate_bpm: float, skin_rgb: Floats, rate_hz: float, seen: Flags | None = None
 ) -> dict[str, float]:
     """Named features of a window. Stored models weigh them by name, so a name's meaning never changes."""
     power = spectrum.at(rate_bpm)
     apart_bpm = spectrum.resolution_bpm
-    rivals = (
-        rival
-        for rival_bpm, rival in spectrum.peaks()
-        if abs(rival_bpm - rate_bpm) > 1 and abs(rival_bpm - 2 * rate_bpm) > apart_bpm
+    others = (
+        other
+        for other_bpm, other in spectrum.peaks()
+        if abs(other_bpm - rate_bpm) > 1 and abs(other_bpm - 2 * rate_bpm) > apart_bpm
     )
     seen = np.ones(len(pulse), bool) if seen is None else seen
     places = np.flatnonzero(seen)
@@ -48,7 +92,7 @@ def gather_evidence(
         "strength": min(strength, 1.5),
         "log_strength": math.log(min(strength, 1.5) + 0.02),
         "snr": min(spectrum.snr_db(rate_bpm), 15) / 10,
-        "rival": math.sqrt(min(next(rivals, 0.0) / power, 2)),
+        "rival": math.sqrt(min(next(others, 0.0) / power, 2)),
         "drift": math.log1p(max(abs(part_bpm - rate_bpm) for part_bpm in parts_bpm)),
         "length": math.log(len(places) / rate_hz / 10),
         "skin": math.log1p(min(_prominence_in_skin(skin_rgb, rate_hz, rate_bpm, seen), 200)),

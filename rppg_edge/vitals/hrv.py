@@ -5,14 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rppg_edge.arrays import Floats
-from rppg_edge.vitals.beats import MIN_NORMAL_SHARE, fit_beats, normal_beats
+from rppg_edge.vitals import policy
+from rppg_edge.vitals.beats import fit_beats, normal_beats
 
-MIN_SECONDS = 30
-_MIN_BEATS, _MIN_CLEAN_BEATS = 30, 16
-# Limits on the RMSSD that noise alone would give: the first always passes, the second only beside a far larger RMSSD.
-_HARMLESS_NOISE_S = 0.015
-_MAX_NOISE_S = 0.030
-_MAX_NOISE_SHARE = 0.5
 _JITTER_PER_MISFIT = 3.6  # typical of lite on a metronomic pulse; 1 for white noise
 
 
@@ -23,21 +18,21 @@ class Hrv(NamedTuple):
 
 def estimate_hrv(pulse: Floats, rate_hz: float, beat_times_s: Floats) -> Hrv | None:
     """Over normal beats, less the noise's share. None for a short, irregular or noisy pulse."""
-    if len(pulse) < MIN_SECONDS * rate_hz or len(beat_times_s) < _MIN_BEATS:
+    if np.isfinite(pulse).sum() < policy.HRV_SHORTEST_S * rate_hz or len(beat_times_s) < policy.HRV_FEWEST_BEATS:
         return None
     fit = fit_beats(pulse, rate_hz, beat_times_s)
     if fit is None:
         return None
     normal = normal_beats(beat_times_s, fit)
     # A burst of movement spoils the beats' shape and is left out. Odd timing among good shapes is the heart's own.
-    undisturbed = np.convolve(~fit.well_shaped, np.ones(3), "same") == 0
-    if normal[undisturbed].sum() < MIN_NORMAL_SHARE * undisturbed.sum():
+    undisturbed = (np.convolve(~fit.well_shaped, np.ones(3), "same") == 0) & ~fit.beside_gap
+    if normal[undisturbed].sum() < policy.LEAST_NORMAL_SHARE * undisturbed.sum():
         return None
     normal &= fit.well_shaped
     # Sixth differences leave out the slow swing of breathing, and multiply white noise's variance by 924.
     normal_times_s, heights = np.where(normal, (beat_times_s, fit.heights), np.nan)
     rough_times_s, rough_heights = np.diff((normal_times_s, heights), 6) / 924**0.5
-    if np.isfinite(rough_heights).sum() < max(_MIN_CLEAN_BEATS, len(rough_heights) / 4):
+    if np.isfinite(rough_heights).sum() < max(policy.HRV_FEWEST_CLEAN_RUNS, len(rough_heights) / 4):
         return None
     # Noise moves a beat's height as much as its time. But a network evens out heights and shapes, so the jitter may
     # reach the lesser of two upper bounds: all the fast change in timing, and a multiple of the misfit.
@@ -46,7 +41,7 @@ def estimate_hrv(pulse: Floats, rate_hz: float, beat_times_s: Floats) -> Hrv | N
     intervals_s = np.diff(normal_times_s)
     rmssd_s = _rms(np.diff(intervals_s))
     noise_s = min(6**0.5 * max(jitter_s, bound_s), rmssd_s)
-    if noise_s > max(_HARMLESS_NOISE_S, min(_MAX_NOISE_SHARE * rmssd_s, _MAX_NOISE_S)):
+    if noise_s > max(policy.HARMLESS_NOISE_S, min(policy.MOST_NOISE_SHARE * rmssd_s, policy.MOST_NOISE_S)):
         return None
     intervals_s = intervals_s[~np.isnan(intervals_s)]
     sdnn_s = _rms(intervals_s - intervals_s.mean())

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from rppg_edge.arrays import Flags, Floats
@@ -9,33 +10,43 @@ from rppg_edge.engines.manifest import Manifest
 from rppg_edge.faces.face import Face
 from rppg_edge.readings import Reading, Status
 from rppg_edge.vitals import policy
-from rppg_edge.vitals.context import CONTEXT_SIZE, GRID, POSE
+from rppg_edge.vitals.beats import find_beats
+from rppg_edge.vitals.context import CELLS, CONTEXT_SIZE, FRAME_INTERVAL, GRID, POSE, SHOULDERS
 from rppg_edge.vitals.disturbances import Disturbances
 from rppg_edge.vitals.evidence import skin_weights
 from rppg_edge.vitals.gaps import parts_of, usable
-from rppg_edge.vitals.stretch import TrustedStretch
+from rppg_edge.vitals.history import PulseHistory
+from rppg_edge.vitals.hrv import Hrv, estimate_hrv
+from rppg_edge.vitals.lamps import HEAD_PX, follows_light
+from rppg_edge.vitals.lift import estimate_lift_bpm
+from rppg_edge.vitals.respiration import estimate_respiration_bpm, is_alias
+from rppg_edge.vitals.rhythm import Rhythm
 from rppg_edge.vitals.trace import Trace
 from rppg_edge.vitals.trust import judge
 
-SMALLEST_FACE_PX = 36
 _FEWEST_BACKGROUND_CELLS = 6
-# Past the first of each pair nothing is read; past the second, it is the likely reason for a failure.
-_DARK_LEVELS = (8, 45)
-_CLIPPED_SHARES = (0.9, 0.25)
+_SLOW_PERIOD_S = 2.5  # vitals that span a minute need no new estimate each second
 
 
 class VitalsReader:
     def __init__(self, manifest: Manifest, frame_size_px: tuple[int, int]) -> None:
         self._spec = spec = manifest.spec
+        self._rate_hz = spec.frame_rate_hz
         self._calibration = manifest.calibration
-        self._window = round(policy.LONGEST_WINDOW_S * spec.frame_rate_hz)
+        self._window = round(policy.LONGEST_WINDOW_S * self._rate_hz)
         kept = self._window + spec.delay_frames + 2 * spec.step_frames
         self._context, self._skin_rgb, self._pulse = Trace(kept, CONTEXT_SIZE), Trace(kept, 3), Trace(kept)
-        self._seen = Trace(kept)
+        self._head = Trace(kept, HEAD_PX**2, 3)
+        self._minute = round(policy.BREATHING_LONGEST_S * self._rate_hz)
+        self._motion, self._seen = Trace(self._minute, SHOULDERS.stop), Trace(self._minute)
         self._weights = skin_weights(spec.crop_px, spec.crop_margin)
         self._crop: Floats | None = None
         self._newest_s = 0.0
-        self._stretch = TrustedStretch(spec.frame_rate_hz)
+        self._history, self._rhythm = PulseHistory(self._rate_hz), Rhythm(self._rate_hz)
+        self._hrv: Hrv | None = None
+        self._beats_breathing_bpm: float | None = None
+        self._lift_bpm: float | None = None
+        self._beats_s = self._lift_s = -np.inf  # when those were estimated
         rows, columns = np.indices(GRID).reshape(2, -1) + 0.5
         self._cells_px = np.stack([columns * frame_size_px[0] / GRID[1], rows * frame_size_px[1] / GRID[0]], 1)
 
@@ -46,7 +57,9 @@ class VitalsReader:
         """
         self._seen.extend(np.ones(len(crops)) if seen is None else seen.astype(np.float32))
         self._context.extend(contexts)
+        self._motion.extend(contexts[:, : SHOULDERS.stop])
         self._skin_rgb.extend(self._weights @ crops)
+        self._head.extend(_shrunk(crops, self._spec.crop_px))
         self._crop, self._newest_s = crops[-1], newest_s
 
     def add_pulse(self, pulse: Floats) -> None:
@@ -56,51 +69,115 @@ class VitalsReader:
     def read(self, face: Face, time_s: float) -> Reading:
         left_px, top_px = face.x_px - face.size_px / 2, face.y_px - face.size_px / 2
         box = round(left_px, 1), round(top_px, 1), round(face.size_px, 1), round(face.size_px, 1)
-        return replace(self._read(face, time_s), box=box)
+        reading = Reading(face.face_id, time_s, Status.WARMING_UP, box=box)
+        if face.size_px < policy.SMALLEST_FACE_PX:
+            return replace(reading, status=Status.FACE_TOO_SMALL)
+        if status := self._exposure_fault(policy.DARK_LEVEL, policy.CLIPPED_SHARE):
+            return replace(reading, status=status)
+        if self._pulse.total - self._spec.delay_frames < policy.SHORTEST_WINDOW_S * self._rate_hz:
+            return reading
+        return self._with_lift(self._with_pulse(reading))
 
-    def _read(self, face: Face, time_s: float) -> Reading:
-        if face.size_px < SMALLEST_FACE_PX:
-            return Reading(face.face_id, time_s, Status.FACE_TOO_SMALL)
-        if status := self._exposure_fault(0):
-            return Reading(face.face_id, time_s, status)
-        rate_hz = self._spec.frame_rate_hz
+    def _with_pulse(self, reading: Reading) -> Reading:
         known = self._pulse.total - self._spec.delay_frames
-        if known < policy.SHORTEST_WINDOW_S * rate_hz:
-            return Reading(face.face_id, time_s, Status.WARMING_UP)
-
         count, behind = min(known, self._window), self._context.total - known
-        seen = usable(self._seen.latest(count, behind) > 0, rate_hz)
-        if seen.sum() < policy.SHORTEST_WINDOW_S * rate_hz:
-            return Reading(face.face_id, time_s, Status.WARMING_UP if known < self._window else Status.TOO_MUCH_MOTION)
+        seen = usable(self._seen.latest(count + behind) > 0, self._rate_hz)[:count]
+        if seen.sum() < policy.SHORTEST_WINDOW_S * self._rate_hz:
+            return reading if known < self._window else replace(reading, status=Status.TOO_MUCH_MOTION)
         disturbances = self._disturbances(count, behind, seen)
         verdict = judge(self._pulse.latest(count).astype(np.float64), disturbances, self._calibration)
-        confidence = round(verdict.confidence, 3)
-        if verdict.pulse is None:
-            status = disturbances.blame() or verdict.status
+        status, end_s = verdict.status, self._newest_s - behind / self._rate_hz
+        if verdict.pulse is not None and verdict.skin_rgb is not None:
+            part = max(parts_of(seen), key=lambda part: part.stop - part.start)
+            part_end_s = end_s - (count - part.stop) / self._rate_hz
+            if self._rhythm.is_irregular(verdict.pulse[part], verdict.skin_rgb[part], verdict.peak_bpm, part_end_s):
+                return replace(reading, status=Status.IRREGULAR_RHYTHM)
+        reading = replace(reading, status=status, confidence=round(verdict.confidence, 3))
+        if verdict.pulse is None or status is not Status.OK:
+            if status in (Status.OUT_OF_RANGE, Status.WARMING_UP):
+                return reading
+            status = disturbances.blame() or status
             if status is Status.NO_PULSE:
-                status = self._exposure_fault(1) or status
-            return Reading(face.face_id, time_s, status, confidence=confidence)
-        last = parts_of(seen)[-1]
-        end_s = self._newest_s - (behind + count - last.stop) / rate_hz
-        more = self._stretch.extend(verdict.pulse[last], end_s, verdict.heart_rate_bpm)
-        return Reading(face.face_id, time_s, Status.OK, round(verdict.heart_rate_bpm, 2), confidence, **more)
+                status = self._exposure_fault(policy.DIM_LEVEL, policy.GLARE_SHARE) or status
+            return replace(reading, status=status)
 
-    def _exposure_fault(self, limit: int) -> Status | None:
+        waveform = self._history.extend(np.where(seen, verdict.pulse, np.nan), end_s, verdict.heart_rate_bpm)
+        if end_s - self._beats_s >= _SLOW_PERIOD_S:
+            self._beats_s = end_s
+            self._read_beats(verdict.heart_rate_bpm, disturbances)
+        return replace(
+            reading,
+            heart_rate_bpm=round(verdict.heart_rate_bpm, 2),
+            respiration_bpm=_tenths(self._beats_breathing_bpm),
+            rmssd_ms=_tenths(self._hrv.rmssd_ms if self._hrv else None),
+            sdnn_ms=_tenths(self._hrv.sdnn_ms if self._hrv else None),
+            **vars(waveform),
+        )
+
+    def _read_beats(self, heart_rate_bpm: float, disturbances: Disturbances) -> None:
+        pulse = self._history.pulse
+        self._hrv = self._beats_breathing_bpm = None
+        if np.isfinite(pulse).sum() < min(policy.HRV_SHORTEST_S, policy.BREATHING_SHORTEST_S) * self._rate_hz:
+            self._beats_s = -np.inf  # so that the first estimate comes as soon as it can
+            return
+        beats_s = find_beats(pulse, self._rate_hz, heart_rate_bpm)
+        breathing_bpm = estimate_respiration_bpm(pulse, self._rate_hz, beats_s)
+        if breathing_bpm:
+            mean_bpm = 60 / _typical(np.diff(beats_s))
+            frame_rate_hz = 1 / max(_typical(self._context.latest(self._window)[:, FRAME_INTERVAL]), 1e-3)
+            if is_alias(breathing_bpm, mean_bpm, frame_rate_hz):
+                breathing_bpm = None
+            elif disturbances.explains_breathing(breathing_bpm, mean_bpm):
+                return  # what moves the beats in rhythm swells HRV too
+        self._hrv, self._beats_breathing_bpm = estimate_hrv(pulse, self._rate_hz, beats_s), breathing_bpm
+
+    def _with_lift(self, reading: Reading) -> Reading:
+        """Motion shows breathing more directly than the beats do, and goes on showing it while the pulse is lost."""
+        if self._newest_s - self._history.end_s > policy.LAST_PULSE_S:
+            return reading
+        if self._newest_s - self._lift_s >= _SLOW_PERIOD_S:
+            motion = self._motion.latest(self._minute).T
+            head = motion[:2, None] / motion[POSE][2].mean()
+            positions = np.concatenate([head, motion[SHOULDERS].reshape(2, -1, motion.shape[1])], axis=1)
+            self._lift_s = self._newest_s
+            self._lift_bpm = estimate_lift_bpm(positions, self._seen.latest(self._minute) > 0, self._rate_hz)
+        return replace(reading, respiration_bpm=_tenths(self._lift_bpm)) if self._lift_bpm else reading
+
+    def _exposure_fault(self, least_level: float, most_clipped_share: float) -> Status | None:
         if self._crop is None:
             return None
         green = self._crop[:, 1]
-        if self._weights @ green < _DARK_LEVELS[limit]:
+        if self._weights @ green < least_level:
             return Status.TOO_DARK
-        return Status.OVEREXPOSED if self._weights @ (green > 250) > _CLIPPED_SHARES[limit] else None
+        return Status.OVEREXPOSED if self._weights @ (green > policy.CLIPPED_LEVEL) > most_clipped_share else None
 
     def _disturbances(self, count: int, behind: int, seen: Flags) -> Disturbances:
         context = self._context.latest(count, behind)
-        pose = context[:, :POSE].T.astype(np.float64)
+        pose = context[:, POSE].T.astype(np.float64)
         x_px, y_px, size_px, _ = pose.mean(1)
         motion = pose * np.array([[1 / size_px], [1 / size_px], [0.5 / size_px], [0.5]])
         # The head is taller than the face's box, and the neck is below it.
         distance = np.hypot(*((self._cells_px - (x_px, y_px + 0.1 * size_px)) / (size_px, 1.4 * size_px)).T)
         far = distance >= min(0.9, np.sort(distance)[-_FEWEST_BACKGROUND_CELLS])
-        background = context[:, POSE:].reshape(count, -1, 3).transpose(1, 0, 2)[far]
-        skin_rgb = self._skin_rgb.latest(count, behind).astype(np.float64)
-        return Disturbances(motion, background, skin_rgb, self._spec.frame_rate_hz, seen)
+        cells = context[:, CELLS].reshape(count, -1, 3)
+        background = cells.take(np.flatnonzero(far & follows_light(cells[::8].mean(0))), axis=1).transpose(1, 0, 2)
+        skin_rgb, head = self._skin_rgb.latest(count, behind).astype(np.float64), self._head.latest(count, behind)
+        return Disturbances(motion, background, skin_rgb, self._rate_hz, seen, head, self._spec.crop_margin)
+
+
+def _shrunk(crops: Floats, crop_px: int) -> Floats:
+    """(T, HEAD_PX ** 2, 3). Area means are quick only by a whole factor."""
+    if crop_px == HEAD_PX:
+        return crops
+    doubled = (cv2.resize(crop.reshape(crop_px, crop_px, 3), (2 * HEAD_PX, 2 * HEAD_PX)) for crop in crops)
+    small = [cv2.resize(picture, (HEAD_PX, HEAD_PX), interpolation=cv2.INTER_AREA) for picture in doubled]
+    return np.array(small, np.float32).reshape(len(crops), -1, 3)
+
+
+def _typical(intervals_s: Floats) -> float:
+    """The mean of those that span no gap: a median alone would be off wherever times are rounded."""
+    return float(intervals_s[intervals_s <= 1.6 * np.median(intervals_s)].mean())
+
+
+def _tenths(value: float | None) -> float | None:
+    return None if value is None else round(value, 1)

@@ -1,60 +1,67 @@
 """Breathing rate, from the rhythm that breathing leaves in the beats' spacing, height and baseline."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rppg_edge.arrays import Floats
-from rppg_edge.vitals.beats import MIN_NORMAL_SHARE, BeatFit, fit_beats, normal_beats
+from rppg_edge.arrays import Flags, Floats
+from rppg_edge.vitals import policy
+from rppg_edge.vitals.beats import BeatFit, fit_beats, normal_beats
 
-MIN_SECONDS = 30
-# Slower than this, breathing cannot be told from the blood pressure's own wave of about 6 a minute.
-MIN_BPM, MAX_BPM = 7.0, 34.0
-_MIN_BEATS = 24
 _STEP_BPM = 0.5
-_RATES_BPM = np.arange(4.5, 45, _STEP_BPM)
-_SMOOTHING = np.eye(len(_RATES_BPM)) / 2 + (np.eye(len(_RATES_BPM), k=1) + np.eye(len(_RATES_BPM), k=-1)) / 4
+RATES_BPM = np.arange(4.5, 45, _STEP_BPM)
+_SMOOTHING = np.eye(len(RATES_BPM)) / 2 + (np.eye(len(RATES_BPM), k=1) + np.eye(len(RATES_BPM), k=-1)) / 4
 # Spectra without a rhythm: drift falls with the rate, noise is flat, and noise in intervals rises.
 _BACKGROUNDS = np.array(
     [
-        (_RATES_BPM / 15) ** -fall + noise * (_RATES_BPM / 15) ** rise
+        (RATES_BPM / 15) ** -fall + noise * (RATES_BPM / 15) ** rise
         for fall in (0, 1, 2, 3)
         for noise, rise in ((0, 0), (0.3, 0), (1, 0), (0.3, 2), (1, 2), (4, 2), (20, 2))
     ]
 )
 # Of interval, height and baseline: changes this small come from giving a sharp beat only 20 samples.
 _SMALLEST_CHANGES = np.array([0.0015, 0.015, 0.016])
-# Each row sums some of the three, over the sum that marks a rhythm.
-_TESTS = np.array([(0, 0, 1), (1, 0, 0), (1, 0, 1), (1, 1, 0), (1, 1, 1)]) / np.c_[[5.3, 7.5, 8.5, 10.5, 11.5]]
 _NOISE_MARGIN = 1.2
 
 
 def estimate_respiration_bpm(pulse: Floats, rate_hz: float, beat_times_s: Floats) -> float | None:
     """Breaths a minute. None for a short pulse, or where no single rhythm stands clear of drift and noise."""
-    if len(pulse) < MIN_SECONDS * rate_hz or len(beat_times_s) < _MIN_BEATS:
+    seconds = np.isfinite(pulse).sum() / rate_hz
+    if seconds < policy.BREATHING_SHORTEST_S or len(beat_times_s) < policy.BREATHING_FEWEST_BEATS:
         return None
     fit = fit_beats(pulse, rate_hz, beat_times_s)
     if fit is None:
         return None
-    period_s = float(beat_times_s[-1] - beat_times_s[0]) / (len(beat_times_s) - 1)
-    count = int(np.searchsorted(_RATES_BPM, 30 / period_s))  # beats cannot show more than half their own rate
+    period_s = fit.period_s
+    count = int(np.searchsorted(RATES_BPM, 30 / period_s))  # beats cannot show more than half their own rate
     normal = normal_beats(beat_times_s, fit)
-    regular = normal.mean() >= MIN_NORMAL_SHARE
+    regular = normal.sum() >= policy.LEAST_NORMAL_SHARE * (~fit.beside_gap).sum()
     # Early beats can have a rhythm of their own, such as every third beat.
-    max_bpm = MAX_BPM if regular else min(MAX_BPM, 60 / period_s / 3.6)
+    fastest_bpm = np.inf if regular else 60 / period_s / 3.6
     power = _power(_changes(beat_times_s, period_s, fit, normal & regular), beat_times_s, count)
     prominence = power / (_background(power) + _noise(fit, period_s, rate_hz, count))
-    scores = (_TESTS @ prominence @ _SMOOTHING[:count, :count]).max(axis=0)
+    tests = np.array([np.divide(*test) for test in policy.BEAT_BREATHING_PROMINENCES.items()])
+    scores = (tests @ prominence @ _SMOOTHING[:count, :count]).max(axis=0)
     peak = int(scores.argmax())
-    if scores[peak] < 1 or peak == count - 1 or not MIN_BPM <= _RATES_BPM[peak] <= max_bpm:
-        return None
-    rivals = np.abs(_RATES_BPM[:count] - _RATES_BPM[peak]) > 4
-    if scores[rivals].max(initial=0) > 0.8 * scores[peak]:
+    return sole_rate_bpm(scores, peak) if scores[peak] >= 1 and RATES_BPM[peak] <= fastest_bpm else None
+
+
+def is_alias(breathing_bpm: float, heart_rate_bpm: float, frame_rate_hz: float) -> bool:
+    """Whether frames catch each beat at a phase that comes round at this rate, which bends its shape in rhythm."""
+    harmonic = round(60 * frame_rate_hz / heart_rate_bpm)
+    alias_bpm = abs(60 * frame_rate_hz - harmonic * heart_rate_bpm)
+    return harmonic <= policy.HIGHEST_ALIASED_HARMONIC and abs(alias_bpm - breathing_bpm) < policy.DIFFERENCE_BPM
+
+
+def sole_rate_bpm(scores: Floats, peak: int) -> float | None:
+    """The rate of a peak in scores over `RATES_BPM`, if it is in the range and no other rhythm comes close."""
+    in_range = policy.SLOWEST_BREATHING_BPM <= RATES_BPM[peak] <= policy.FASTEST_BREATHING_BPM
+    others = scores[np.abs(RATES_BPM[: len(scores)] - RATES_BPM[peak]) > policy.OTHER_BREATHING_BPM]
+    if not in_range or peak == len(scores) - 1 or others.max(initial=0) > policy.OTHER_BREATHING_SHARE * scores[peak]:
         return None
     before, at, after = scores[peak - 1 : peak + 2]
-    return float(_RATES_BPM[peak] + _STEP_BPM * (before - after) / (before - 2 * at + after) / 2)
+    return float(RATES_BPM[peak] + _STEP_BPM * (before - after) / (before - 2 * at + after) / 2)
 
 
-def _changes(beat_times_s: Floats, period_s: float, fit: BeatFit, normal: NDArray[np.bool_]) -> Floats:
+def _changes(beat_times_s: Floats, period_s: float, fit: BeatFit, normal: Flags) -> Floats:
     """(3, beats): each beat's interval, height and baseline, without slow drift, and with outliers tamed."""
     known = np.stack([normal, fit.plausible, fit.plausible])
     known[0, 1:] &= normal[:-1]
@@ -71,7 +78,7 @@ def _changes(beat_times_s: Floats, period_s: float, fit: BeatFit, normal: NDArra
 
 def _power(changes: Floats, beat_times_s: Floats, count: int) -> Floats:
     """(3, count): the periodogram, at the beats' own uneven times."""
-    angles = (beat_times_s[:, None] * (_RATES_BPM[:count] * np.pi / 30)).astype(np.float32)
+    angles = (beat_times_s[:, None] * (RATES_BPM[:count] * np.pi / 30)).astype(np.float32)
     power: Floats = ((changes @ np.cos(angles)) ** 2 + (changes @ np.sin(angles)) ** 2) / len(beat_times_s)
     return power
 
@@ -88,6 +95,6 @@ def _background(power: Floats) -> Floats:
 def _noise(fit: BeatFit, period_s: float, rate_hz: float, count: int) -> Floats:
     """(3, count): the power that the sensor's noise and the sampling can account for."""
     noise = np.full((3, count), _NOISE_MARGIN * fit.height_noise**2)
-    noise[0] *= (2 * np.sin(_RATES_BPM[:count] * period_s * np.pi / 60) * fit.delay_s_per_height / period_s) ** 2
+    noise[0] *= (2 * np.sin(RATES_BPM[:count] * period_s * np.pi / 60) * fit.delay_s_per_height / period_s) ** 2
     noise += (_SMALLEST_CHANGES[:, None] * max(1, 20 / (period_s * rate_hz)) ** 2) ** 2
     return noise

@@ -2,18 +2,15 @@
 
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from rppg_edge.arrays import Flags, Floats
+from rppg_edge.vitals import policy
 from rppg_edge.vitals.gaps import parts_of
 
-SLOWEST_BPM = 40.0
-FASTEST_BPM = 200.0
-# A little wider, so that a rate at either limit still makes a peak.
-_BAND_BPM = (38.0, 210.0)
-# Of the strongest peak's power.
-_HARMONIC_SHARE = 0.3
-_DOUBTFUL_SHARE = 0.035
+# A little wider than the range, so that a rate at either limit still makes a peak. Stored calibrations depend on it.
+BAND_BPM = (38.0, 210.0)
 
 
 @lru_cache(maxsize=32)
@@ -29,6 +26,11 @@ def tapered(signals: Floats) -> Floats:
     """Signals along the last axis, less their trend and faded at both ends."""
     taper, trends = _window(signals.shape[-1])
     return (signals - signals @ trends.T @ trends) * taper
+
+
+def smoothed(signal: Floats, sigma: float) -> Floats:
+    """By a Gaussian, with `sigma` in samples. The ends are mirrored."""
+    return np.asarray(cv2.GaussianBlur(signal[None], (0, 1), sigma, borderType=cv2.BORDER_REFLECT))[0]  # type: ignore[no-any-return]
 
 
 class Spectrum:
@@ -56,12 +58,16 @@ class Spectrum:
 
     def floor(self, rate_bpm: float) -> float:
         """The typical power around a rate, leaving out its own peak."""
-        near, far = 1.3 * self.resolution_bpm, 50
+        near = 1.3 * self.resolution_bpm
+        far = max(50, 1.5 * near)
         below = self.between(max(30, rate_bpm - far), max(30, rate_bpm - near))
         around = np.sort(np.concatenate([below, self.between(rate_bpm + near, rate_bpm + far)]))
         return float(around[len(around) // 2])
 
-    def peaks(self, low_bpm: float = _BAND_BPM[0], high_bpm: float = _BAND_BPM[1]) -> list[tuple[float, float]]:
+    def prominence(self, rate_bpm: float) -> float:
+        return self.at(rate_bpm) / self.floor(rate_bpm)
+
+    def peaks(self, low_bpm: float = BAND_BPM[0], high_bpm: float = BAND_BPM[1]) -> list[tuple[float, float]]:
         """(rate, power) of each local maximum, strongest first, placed between the grid's points by a parabola."""
         first = max(1, round(low_bpm / self._step_bpm))
         power = self.power[first - 1 : round(high_bpm / self._step_bpm) + 2]
@@ -72,7 +78,7 @@ class Spectrum:
 
     def snr_db(self, rate_bpm: float) -> float:
         """Power within 6 bpm of the rate and 12 of its double, against the rest of the band."""
-        band = (self.bpm >= _BAND_BPM[0]) & (self.bpm <= _BAND_BPM[1])
+        band = (self.bpm >= BAND_BPM[0]) & (self.bpm <= BAND_BPM[1])
         own = (np.abs(self.bpm - rate_bpm) <= 6) | (np.abs(self.bpm - 2 * rate_bpm) <= 12)
         return float(10 * np.log10((self.power[band & own].sum() + 1e-30) / self.power[band & ~own].sum()))
 
@@ -81,9 +87,9 @@ def fundamental(peaks: list[tuple[float, float]], resolution_bpm: float) -> tupl
     """The strongest peak, unless it is the second or third harmonic of another strong one."""
     top_bpm, top_power = peaks[0]
     for rate_bpm, power in peaks[1:]:
-        if power < _HARMONIC_SHARE * top_power:
+        if power < policy.FUNDAMENTAL_SHARE * top_power:
             break
-        if any(_divides(rate_bpm, top_bpm, order, resolution_bpm) for order in (2, 3)):
+        if any(divides(rate_bpm, top_bpm, order, resolution_bpm) for order in (2, 3)):
             return rate_bpm, power
     return peaks[0]
 
@@ -91,10 +97,11 @@ def fundamental(peaks: list[tuple[float, float]], resolution_bpm: float) -> tupl
 def may_be_harmonic(peaks: list[tuple[float, float]], resolution_bpm: float) -> bool:
     """Whether the runner-up lies at half the strongest peak's rate, too weak to be taken and too strong to ignore."""
     (top_bpm, top_power), (rate_bpm, power) = peaks[0], peaks[min(1, len(peaks) - 1)]
-    return _DOUBTFUL_SHARE < power / top_power < _HARMONIC_SHARE and _divides(rate_bpm, top_bpm, 2, resolution_bpm)
+    doubtful = policy.DOUBTFUL_SHARE < power / top_power < policy.FUNDAMENTAL_SHARE
+    return doubtful and divides(rate_bpm, top_bpm, 2, resolution_bpm)
 
 
-def _divides(rate_bpm: float, multiple_bpm: float, order: int, resolution_bpm: float) -> bool:
+def divides(rate_bpm: float, multiple_bpm: float, order: int, resolution_bpm: float) -> bool:
     return abs(multiple_bpm / order - rate_bpm) < 1 + 0.25 * resolution_bpm
 
 

@@ -1,58 +1,108 @@
 """From one window of a face to a heart rate, or to the reason why there is none. The same for every model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from rppg_edge.arrays import Floats
+import numpy as np
+
+from rppg_edge.arrays import Flags, Floats
 from rppg_edge.readings import Status
 from rppg_edge.vitals import policy
-from rppg_edge.vitals.disturbances import Disturbances, remove_tone
-from rppg_edge.vitals.evidence import confidence, gather_evidence
-from rppg_edge.vitals.spectrum import FASTEST_BPM, SLOWEST_BPM, Spectrum, fundamental, may_be_harmonic
-
-_MOST_TONES_REMOVED = 2
-_LEFTOVER_SHARE = 0.05  # of a removed tone's power
-_RECENT_S = 2.0
+from rppg_edge.vitals.disturbances import Disturbances
+from rppg_edge.vitals.evidence import assess, confidence
+from rppg_edge.vitals.rhythm import beats_per_cycle
+from rppg_edge.vitals.spectrum import BAND_BPM, Spectrum, divides, fundamental, may_be_harmonic
+from rppg_edge.vitals.tones import remove_tone
 
 
 @dataclass(frozen=True)
 class Verdict:
     status: Status
-    heart_rate_bpm: float = 0.0
+    heart_rate_bpm: float = 0.0  # only with OK
     confidence: float = 0.0
-    pulse: Floats | None = None  # the window, less any disturbance
+    # With any status, if the window has a rhythm that no disturbance explains: its rate, and the window less them.
+    peak_bpm: float = 0.0
+    pulse: Floats | None = None
+    skin_rgb: Floats | None = None
 
 
 def judge(pulse: Floats, disturbances: Disturbances, calibration: Mapping[str, float]) -> Verdict:
-    rate_hz, seen = disturbances.rate_hz, disturbances.seen
+    """Take out each rhythm that a disturbance explains, and judge the strongest that is left."""
+    rate_hz, skin_rgb = disturbances.rate_hz, disturbances.skin_rgb
+    seen = np.ones(len(pulse), bool) if disturbances.seen is None else disturbances.seen
     status = Status.NO_PULSE
-    # The window's past must not speak for a pulse that has stopped, or for a picture that has frozen.
-    shown = pulse if seen is None else pulse[seen]
-    if shown[-round(_RECENT_S * rate_hz) :].std() <= 0.25 * shown.std():
+    if pulse[seen][-round(policy.RECENT_S * rate_hz) :].std() <= policy.RECENT_SHARE * pulse[seen].std():
         return Verdict(status)
 
-    skin_rgb, least_power = disturbances.skin_rgb, 0.0
+    least_power = 0.0
     removed_bpm: list[float] = []
-    while len(removed_bpm) <= _MOST_TONES_REMOVED:
+    while len(removed_bpm) <= policy.MOST_TONES_REMOVED:
         spectrum = Spectrum(pulse, rate_hz, seen)
         if not (peaks := spectrum.peaks()):
             break
         rate_bpm, power = fundamental(peaks, spectrum.resolution_bpm)
+        for fast_bpm, fast_power in spectrum.peaks(BAND_BPM[1], policy.FASTEST_RHYTHM_BPM)[:1]:
+            if power < policy.FUNDAMENTAL_SHARE * fast_power:
+                rate_bpm, power = fast_bpm, fast_power
         # No removal is exact: what is left beside a tone, at its multiples or far below it may be more of the same.
         if power < least_power or any(_is_related(rate_bpm, bpm, spectrum.resolution_bpm) for bpm in removed_bpm):
             break
-        if (cause := disturbances.explain(rate_bpm)) is None:
-            if not SLOWEST_BPM - 1 <= rate_bpm <= FASTEST_BPM + 2 or may_be_harmonic(peaks, spectrum.resolution_bpm):
+        if (cause := disturbances.explain(rate_bpm, removed_bpm)) is None:
+            rhythm = Verdict(status, peak_bpm=rate_bpm, pulse=pulse, skin_rgb=skin_rgb)
+            if refusal := _other_rate(pulse, skin_rgb, spectrum, rate_bpm, disturbances, seen):
+                return replace(rhythm, status=refusal)
+            if may_be_harmonic(peaks, spectrum.resolution_bpm):
+                return rhythm
+            if rate_bpm / 60 * seen.sum() / rate_hz < policy.FEWEST_BEATS:
+                return Verdict(Status.WARMING_UP)
+            if (candidate := assess(pulse, skin_rgb, rate_hz, seen, spectrum)) is None:
                 break
-            chance = confidence(gather_evidence(pulse, spectrum, rate_bpm, skin_rgb, rate_hz, seen), calibration)
-            if chance >= policy.LEAST_CONFIDENCE:
-                return Verdict(Status.OK, rate_bpm, chance, pulse)
-            return Verdict(status, confidence=chance)
+            chance = confidence(candidate.evidence, calibration)
+            if chance < policy.LEAST_CONFIDENCE:
+                return replace(rhythm, confidence=chance)
+            return replace(rhythm, status=Status.OK, heart_rate_bpm=candidate.rate_bpm, confidence=chance)
         status, tone_bpm = cause
         removed_bpm.append(tone_bpm)
-        least_power = max(least_power, _LEFTOVER_SHARE * power)
-        pulse, skin_rgb = (remove_tone(signal, rate_hz, tone_bpm) for signal in (pulse, skin_rgb))
+        least_power = max(least_power, policy.LEFTOVER_SHARE * power)
+        pulse, skin_rgb = (remove_tone(signal, rate_hz, tone_bpm, seen) for signal in (pulse, skin_rgb))
     return Verdict(status)
+
+
+def _other_rate(
+    pulse: Floats, skin_rgb: Floats, spectrum: Spectrum, rate_bpm: float, disturbances: Disturbances, seen: Flags
+) -> Status | None:
+    """Why the strongest rhythm may not be a pulse's rate in the range.
+
+    A model can pass only part of a rhythm that it was not taught, so the skin's own colour is asked too.
+    """
+    rate_hz, skin = disturbances.rate_hz, disturbances.skin
+    if not _in_range(rate_bpm):
+        clear = spectrum.prominence(rate_bpm) > policy.OUT_OF_RANGE_PROMINENCE
+        return Status.OUT_OF_RANGE if clear else Status.NO_PULSE
+    for fast_bpm, power in skin.peaks(policy.FASTEST_BPM, policy.FASTEST_RHYTHM_BPM)[:1]:
+        halved = any(divides(rate_bpm, fast_bpm, order, skin.resolution_bpm) for order in (2, 3))
+        clear = skin.prominence(fast_bpm) > policy.OUT_OF_RANGE_PROMINENCE
+        if (
+            halved
+            and clear
+            and skin.at(rate_bpm) < policy.DOUBTFUL_SHARE * power
+            and not disturbances.explain(fast_bpm)
+        ):
+            return Status.OUT_OF_RANGE
+    period = 60 * rate_hz / rate_bpm
+    for signal in (pulse, skin_rgb[:, 1]):
+        beats = beats_per_cycle(signal, period, seen)
+        if beats > 1 and rate_bpm / beats > policy.SLOWEST_RHYTHM_BPM:
+            own = Spectrum(signal, rate_hz, seen)
+            parts_bpm = [rate_bpm * part / beats for part in range(1, 2 * beats) if part != beats]
+            if not disturbances.explain(max(parts_bpm, key=own.at)):
+                return Status.NO_PULSE if _in_range(rate_bpm / beats) else Status.OUT_OF_RANGE
+    return None
+
+
+def _in_range(rate_bpm: float) -> bool:
+    slack = 1 + policy.RANGE_SLACK_SHARE
+    return policy.SLOWEST_BPM / slack <= rate_bpm <= policy.FASTEST_BPM * slack
 
 
 def _is_related(rate_bpm: float, tone_bpm: float, resolution_bpm: float) -> bool:

@@ -110,7 +110,7 @@ def test_a_wave_of_six_a_minute_is_not_taken_for_breathing():
     assert vitals_of(pulse_of(beats_of(70, 6, 0.06), noise=0.03), 70)[1] is None
 
 
-@pytest.mark.parametrize("pulse", [np.empty(0), np.ones(20), np.zeros(1800), pulse_of(beats_of(70, 15, 0.05), 25)])
+@pytest.mark.parametrize("pulse", [np.empty(0), np.ones(20), np.zeros(1800), pulse_of(beats_of(70, 15, 0.05), 22)])
 def test_a_short_or_flat_pulse_gives_nothing(pulse):
     assert vitals_of(pulse, 70) == (None, None)
 

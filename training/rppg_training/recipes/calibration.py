@@ -8,8 +8,8 @@ from scipy.special import expit
 
 from rppg_edge.arrays import Floats
 from rppg_edge.engines.manifest import StreamSpec
-from rppg_edge.vitals.evidence import TOLERANCE_BPM, gather_evidence, skin_weights
-from rppg_edge.vitals.policy import LONGEST_WINDOW_S
+from rppg_edge.vitals.evidence import gather_evidence, skin_weights
+from rppg_edge.vitals.policy import LONGEST_WINDOW_S, TOLERANCE_BPM
 from rppg_edge.vitals.spectrum import Spectrum, estimate_rate_bpm, fundamental
 from rppg_training.synthetic import ClipBatch
 
