@@ -16,7 +16,7 @@ from rppg_edge.frames import Frame
 _CELLS = 24
 _SPAN = 0.86  # of the face's size: the square's rim is hair and background
 _CELL = _SPAN / _CELLS
-_SAMPLES_PER_CELL = 3
+_SAMPLES_PER_CELL = 2
 _SAMPLES = _CELLS * _SAMPLES_PER_CELL
 _SETTLED = 0.2 * _CELL  # a step this small is within the linear model's reach, and needs no second look
 _MAX_STEPS = 6
@@ -34,6 +34,7 @@ _BLUR = np.exp(
     -((np.subtract.outer(_LINE, (np.arange(_SAMPLES) - (_SAMPLES - 1) / 2) / _SAMPLES_PER_CELL) / 0.8) ** 2) / 2
 )
 _BLUR = (_BLUR * (_BLUR > 1e-3) / _BLUR.sum(axis=1, keepdims=True)).astype(np.float32)  # tiny floats are slow
+_SLOPE = np.gradient(np.eye(_CELLS), _CELL, axis=0)
 _BLUR_COLUMNS = _BLUR.T.copy()
 
 
@@ -51,8 +52,8 @@ class Template:
     def __init__(self, frame: Frame, centre: complex, axis: complex) -> None:
         self._picture = _patch(frame, centre, axis)
         patch = self._picture.ravel()
-        down, right = (slope.ravel() / _CELL for slope in np.gradient(self._picture))
-        shapes = np.stack([patch, right, down, right * _X + down * _Y, down * _X - right * _Y]) * _WEIGHT
+        down, right = _SLOPE.dot(self._picture).ravel(), self._picture.dot(_SLOPE.T).ravel()
+        shapes = np.array([patch, right, down, right * _X + down * _Y, down * _X - right * _Y]) * _WEIGHT
         shapes -= shapes @ _LIGHT.T @ _LIGHT
         # Contrast under this floor is noise: a blank patch matches any other, and holds still.
         self._floor = _AREA * (0.5 + 0.005 * float(patch.mean())) ** 2

@@ -8,13 +8,14 @@ import numpy as np
 
 from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.engines.manifest import StreamSpec
-from rppg_edge.faces.area import area_means
+from rppg_edge.faces.area import SUMMED_UP_TO, area_means
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.sampling import is_packed
 from rppg_edge.frames import Frame, Plane
 
 _ALL_ROWS = 320  # a taller crop region is read from every second row, then every fourth, and so on
 _JOINT_CELL_PX = 5.0  # from here up, luma is averaged to the chroma's size and read together with it
+_HALVED_CELL_PX = 2.5  # from here up, a fine crop is read from means of 2 x 2 pixels
 _BLEND_OCTAVES = 0.02  # two ways of reading are mixed over this range of sizes, so that the crop never jumps
 _SCENE_GRID, _SCENE_SAMPLES = (8, 6), (128, 24)  # across and down: samples in one row share cache lines
 
@@ -28,12 +29,14 @@ def crop_face(frame: Frame, face: Face, crop_px: int, margin: float) -> Floats:
     """The upright square of `margin` face sizes about a face: float32 RGB (crop_px, crop_px, 3), 0 to 255."""
     step = face.axis * margin / crop_px
     luma, chroma = frame.planes[:1], frame.planes[1:]
+    is_fine = crop_px > SUMMED_UP_TO
 
-    def read(joint: bool) -> Floats:
-        groups = [frame.planes] if joint else [luma, chroma]
-        return frame.to_rgb([_cells(planes, face.centre, step, crop_px) for planes in groups])
+    def read(reduced: bool) -> Floats:
+        groups = [frame.planes] if reduced or not chroma else [luma, chroma]
+        return frame.to_rgb([_cells(planes, reduced and is_fine, face.centre, step, crop_px) for planes in groups])
 
-    crop = _blend(math.log2(abs(step) / _JOINT_CELL_PX), read) if chroma else read(True)
+    reduced_from_px = _HALVED_CELL_PX if is_fine else _JOINT_CELL_PX
+    crop = _blend(math.log2(abs(step) / reduced_from_px), read) if chroma or is_fine else read(False)
     return crop.clip(0.0, 255.0, out=crop)
 
 
@@ -44,10 +47,11 @@ def scene_cells(frame: Frame) -> Floats:
     return frame.to_rgb([np.asarray(cv2.resize(samples, _SCENE_GRID, interpolation=cv2.INTER_AREA), np.float32)])
 
 
-def _cells(planes: tuple[Plane, ...], centre: complex, step: complex, crop_px: int) -> Floats:
-    octaves = math.log2(abs(step) * crop_px / planes[-1].y_span_px / max(_ALL_ROWS, 4 * crop_px))
+def _cells(planes: tuple[Plane, ...], halved: bool, centre: complex, step: complex, crop_px: int) -> Floats:
+    spans_px = (2, 2) if halved else (planes[-1].x_span_px, planes[-1].y_span_px)
+    octaves = math.log2(abs(step) * crop_px / spans_px[1] / max(_ALL_ROWS, 4 * crop_px))
     whole = max(math.floor(octaves), 0)
-    return _blend(octaves - whole, lambda coarse: area_means(planes, centre, step, crop_px, (1 + coarse) << whole))
+    return _blend(octaves - whole, lambda coarse: area_means(planes, spans_px, centre, step, crop_px, (1 + coarse) << whole))
 
 
 def _blend(octaves: float, read: Callable[[bool], Floats]) -> Floats:

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from rppg_edge.arrays import Floats
-from rppg_edge.faces.crop import crop_face
 from rppg_edge.faces.face import Face
+from rppg_edge.faces.sampling import colour_samples
 from rppg_edge.frames import Frame
 
 # Set, with the two weights, so that different people filmed before one backdrop are further apart than this, and 97%
@@ -18,6 +18,7 @@ _COLOUR_WEIGHT = 5.0
 _GRAY_PATTERN_WEIGHT = 1.3  # without colour, the pattern of light and shade must do all the work
 
 _CELLS, _SPAN = 16, 1.4  # in face sizes: hair and ears tell people apart
+_SAMPLES = 4 * _CELLS
 _LEAST_CONTRAST = 0.05  # in log levels; under it a pattern is noise
 _VIEWS, _NEW_VIEW = 24, 0.15
 
@@ -29,7 +30,9 @@ _ROOT_HEAD = np.sqrt(_HEAD)
 
 def view_of(frame: Frame, face: Face) -> Floats:
     """A head's pattern of light and its colours, as a vector that the strength of the light does not change."""
-    light = cv2.GaussianBlur(np.log(crop_face(frame, face, _CELLS, _SPAN) + 4), (3, 3), 0.55).reshape(-1, 3).T
+    samples = colour_samples(frame, face.centre, face.axis * _SPAN / _SAMPLES, _SAMPLES, _SAMPLES)
+    cells = cv2.resize(samples, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
+    light = cv2.GaussianBlur(np.log(np.maximum(cells, 0) + 4), (3, 3), 0.55).reshape(-1, 3).T
     level = light.mean(axis=0)
     colour, pattern = (light - level) * _ROOT_HEAD, (level - level @ _HEAD) * _ROOT_HEAD
     weight = 1.0 if abs(colour).max() > 1e-3 else _GRAY_PATTERN_WEIGHT

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from rppg_edge.faces.detectors.base import Region, search_levels
 
-# Areas are in squared face sizes, which is what a detector's work goes by. Each size of face gets the same work, so
-# small ones, of which a frame has room for many, come round less often.
-_AREA_PER_S = 36.0
-_SHORTEST_SWEEP_S = 1.0
+# Areas are in squared face sizes, which is what a detector's work goes by. A frame has room for many small faces, and
+# they are the hardest to read, so their sweeps get a little less work each second, and take much longer.
+_AREA_IN_A_SECOND, _SWEEP_POWER = 20.0, 1.25
+_SHORTEST_SWEEP_S = 1.3
 _EMPTY_SCENE_HASTE = 4.0  # with nobody to measure there is time to spare
 _OPENING_AREA_PER_S = 900.0
 _LEAST_OPENING_AREA, _MOST_OPENING_AREA = 30.0, 300.0  # in one frame
@@ -23,7 +23,8 @@ class _Level:
     waited_s: float = 0.0
 
     def __post_init__(self) -> None:
-        self.turn_s = max(_area(self.regions[0]) / _AREA_PER_S, _SHORTEST_SWEEP_S / len(self.regions))
+        sweep_s = max((sum(map(_area, self.regions)) / _AREA_IN_A_SECOND) ** _SWEEP_POWER, _SHORTEST_SWEEP_S)
+        self.turn_s = sweep_s / len(self.regions)
 
     def take_turn(self) -> Region:
         self.turns, self.waited_s = self.turns + 1, 0.0

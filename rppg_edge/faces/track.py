@@ -13,15 +13,15 @@ from rppg_edge.frames import Frame
 
 # Mismatches and changes are energies, as a share of the face's own. Each limit grows with the face's usual change
 # between frames, which noise, speech and a low frame rate all raise.
-_STALE_MISMATCH = 0.08
+_STALE_MISMATCH = 0.12
 _SUDDEN_CHANGE = 0.1  # speech and blinks stay under this
 _SLIGHT_CHANGE = 0.002
 _OTHER_TINT = 0.08  # in log(red / green) or log(blue / green)
 
 _CHECK_EVERY_S, _URGENT_CHECK_EVERY_S = 1.0, 0.09
-_DEAD_BAND = 0.07  # in face sizes: about three times the network's scatter, so that a still face's square is still
+_DEAD_BAND = 0.09  # in face sizes: about three times the network's scatter, so that a still face's square is still
 _GLIDE_S, _EASE_S = 1.0, 0.4  # slower than any pulse
-_HURRIED_ERROR = 0.15  # past this the head is turning, and keeping up matters more
+_HURRIED_ERROR = 0.18  # past this the head is turning, and keeping up matters more
 _ALIGNED_OFFSET = 0.2  # after a break, the template's pose is kept if it is this close to the face that was seen
 
 

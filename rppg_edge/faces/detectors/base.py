@@ -10,7 +10,7 @@ from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
 
 SIZE_REACH = math.sqrt(2)
-_REGION_FACES = 7.5  # along a side. This bounds the work of one frame
+_REGION_FACES = 6.0  # along a side. This bounds the work of one frame
 
 
 @dataclass(frozen=True, slots=True)

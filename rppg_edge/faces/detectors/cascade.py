@@ -21,6 +21,7 @@ from rppg_edge.faces.face import Face
 from rppg_edge.faces.sampling import thumbnail
 from rppg_edge.frames import Frame
 
+_CLASS = "CascadeClassifier"  # OpenCV 5 has none
 _FILE = "haarcascade_frontalface_default.xml"
 _SMALLEST_PX, _FACE_PX, _LARGEST_PX = 24, 33, 44  # a region is scaled to the middle one
 _SIZE_RATIO = 1.15
@@ -36,7 +37,7 @@ class CascadeDetector(OpenedDetector):
         # From memory, because OpenCV cannot open every path on Windows.
         text = _find_file().read_text(encoding="latin-1")
         storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-        self._cascade = cv2.CascadeClassifier()
+        self._cascade = getattr(cv2, _CLASS)()
         self._cascade.read(storage.getFirstTopLevelNode())
 
     def _find(self, frame: Frame, region: Region) -> Iterator[Face]:
@@ -70,7 +71,7 @@ def _find_file() -> Path:
     shared = (Path(prefix, "share/opencv4/haarcascades") for prefix in (sys.prefix, "/usr", "/usr/local"))
     paths = (folder / _FILE for folder in (Path(cv2.__file__).parent / "data", *shared))
     path = next((path for path in paths if path.is_file()), None)
-    if path is None or not hasattr(cv2, "CascadeClassifier"):
+    if path is None or not hasattr(cv2, _CLASS):
         raise BackendError(
             f"OpenCV {cv2.__version__} came without its face cascades; use the default detector, auto, or install "
             "OpenCV 4 with them (pip's 'opencv-python-headless<5', or Debian's opencv-data)"
