@@ -13,7 +13,7 @@ _PACKAGES = re.compile(r"rppg.edge|numpy|av|opencv.*|onnxruntime.*|tensorrt(.cu\
 
 def describe(with_gpu: bool = False) -> dict[str, Any]:
     processor = _find("/proc/cpuinfo", r"model name\s*: (.*)") or platform.machine()
-    installed = {package.name: package.version for package in metadata.distributions()}
+    installed = {package.name: package.version for package in reversed(list(metadata.distributions()))}
     versions = {name: installed[name] for name in sorted(filter(None, installed)) if _PACKAGES.fullmatch(name)}
     return {
         "board": _find("/proc/device-tree/model", r"([^\0]+)"),

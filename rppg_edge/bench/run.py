@@ -10,16 +10,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import cv2
 import numpy as np
 
 from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.bench import machine
 from rppg_edge.bench.power import PowerLog
-from rppg_edge.bench.scene import FRAME_RATE_HZ, LOOP_S, Scene, as_camera_gives
+from rppg_edge.bench.scene import FRAME_RATE_HZ, Scene, as_camera_gives
 from rppg_edge.bench.stages import TimedMonitor
 from rppg_edge.engines.backends import GPU_BACKENDS
 from rppg_edge.engines.manifest import StreamSpec
+from rppg_edge.faces.detectors.threads import opencv_on_this_thread
 from rppg_edge.frames import Frame
 
 FORMAT_VERSION = 1
@@ -42,13 +42,14 @@ class Settings:
     seconds: float = 30.0  # of video, pushed as fast as it will go
     warm_up_s: float = 8.0  # of video: by then the faces are found and readings have rates
     live_s: float = 3.0  # of video at the camera's own pace, for power and idle CPU
+    video: Path | None = None  # played again and again in place of the scene
 
 
 def run_bench(settings: Settings) -> dict[str, Any]:
     """The report, as `rppg-edge bench --json` prints it. A script must call this under its `__main__` guard."""
     with TemporaryDirectory() as folder, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        clip = Path(folder) / "scene.mp4"
-        if settings.input_format == H264:
+        clip = settings.video or Path(folder) / "scene.mp4"
+        if settings.input_format == H264 and not settings.video:
             settings.scene.write(clip)
         power = PowerLog()
         job = pool.submit(_measure, settings, clip, time.time())
@@ -64,7 +65,7 @@ def _measure(settings: Settings, clip: Path, launched: float) -> tuple[dict[str,
     monitor = TimedMonitor(settings.model, settings.backend, settings.detector, max(4, scene.faces))
     with monitor:
         start_up_s = time.time() - launched
-        inputs = _decoded(clip) if settings.input_format == H264 else _painted(scene, settings.input_format)
+        inputs = _inputs(settings, clip)
         _play(monitor, inputs, settings, settings.warm_up_s)
         frames = _play(monitor, inputs, settings, settings.seconds)
         live_start = time.time()
@@ -86,11 +87,8 @@ def _measure(settings: Settings, clip: Path, launched: float) -> tuple[dict[str,
             "backend": backend,
             "precision": manifest.precision,
             "detector": monitor.detector_name,
-            "input": settings.input_format,
-            "width": scene.width,
-            "height": scene.height,
-            "faces": scene.faces,
-            "face_px": scene.drawn_face_px,
+            "input": settings.video.name if settings.video and settings.input_format == H264 else settings.input_format,
+            **_seen(settings, monitor, clip),
             "frames": len(frames),
             "faces_tracked": float(_column(frames, "faces").mean()),
             "readings": int(_column(frames, "readings").sum()),
@@ -108,25 +106,49 @@ def _measure(settings: Settings, clip: Path, launched: float) -> tuple[dict[str,
     return report, live_span
 
 
-def _painted(scene: Scene, pixel_format: str) -> _Inputs:
-    threads = cv2.getNumThreads()
-    for bgr, time_s in scene.frames():
-        cv2.setNumThreads(0)  # OpenCV's workers would spin on into the timed part
-        frame = as_camera_gives(bgr, pixel_format)
-        cv2.setNumThreads(threads)
+def _inputs(settings: Settings, clip: Path) -> _Inputs:
+    if settings.input_format == H264:
+        return _decoded(clip)
+    pictures = (
+        ((frame.to_bgr(), time_s) for frame, time_s in _looped(clip)) if settings.video else settings.scene.frames()
+    )
+    return _converted(pictures, settings.input_format)
+
+
+def _converted(pictures: Iterator[tuple[Pixels, float]], pixel_format: str) -> _Inputs:
+    while True:
+        with opencv_on_this_thread():  # its workers would spin on into the timed part
+            bgr, time_s = next(pictures)
+            frame = as_camera_gives(bgr[: len(bgr) // 2 * 2, : bgr.shape[1] // 2 * 2], pixel_format)
         yield frame, time_s, {}
 
 
 def _decoded(clip: Path) -> _Inputs:
+    start_s, start_cpu_s = time.perf_counter(), time.process_time()
+    for frame, time_s in _looped(clip):
+        yield frame, time_s, {"decode": time.perf_counter() - start_s, "cpu": time.process_time() - start_cpu_s}
+        start_s, start_cpu_s = time.perf_counter(), time.process_time()
+
+
+def _looped(clip: Path) -> Iterator[tuple[Frame, float]]:
     from rppg_edge.sources.video import VideoFile
 
-    for loop in itertools.count():
+    offset_s = time_s = 0.0
+    while True:
         with VideoFile(clip, read_ahead=False) as source:  # frame by frame, as from a camera
-            start_s, start_cpu_s = time.perf_counter(), time.process_time()
             for frame, time_s in source:
-                costs = {"decode": time.perf_counter() - start_s, "cpu": time.process_time() - start_cpu_s}
-                yield frame, loop * LOOP_S + time_s, costs
-                start_s, start_cpu_s = time.perf_counter(), time.process_time()
+                yield frame, offset_s + time_s
+        offset_s += time_s + 1 / FRAME_RATE_HZ
+
+
+def _seen(settings: Settings, monitor: TimedMonitor, clip: Path) -> dict[str, int]:
+    """The frame's size, and the number and size of its faces."""
+    scene = settings.scene
+    if not settings.video:
+        return {"width": scene.width, "height": scene.height, "faces": scene.faces, "face_px": scene.drawn_face_px}
+    frame, _ = next(_looped(clip))
+    face_px = round(max((face.size_px for face in monitor.faces), default=0))
+    return {"width": frame.width, "height": frame.height, "faces": len(monitor.faces), "face_px": face_px}
 
 
 def _play(

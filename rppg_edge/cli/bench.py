@@ -30,6 +30,7 @@ def _size(context: click.Context, parameter: click.Parameter, text: str) -> tupl
     epilog=f"--model also takes a checkpoint, or {', '.join(_UNTRAINED)}, which are timed on random weights. "
     "Exporting these needs the export extra."
 )
+@click.argument("video", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @engine_options
 @click.option("--precision", type=click.Choice(["fp32", "fp16"]), help="By default the model file's own, or fp32.")
 @detector_option
@@ -49,6 +50,7 @@ def _size(context: click.Context, parameter: click.Parameter, text: str) -> tupl
 @click.option("--plot", "plot_path", type=OutputFile(".svg"), help="Also draw the stages' times in this SVG file.")
 @overwrite_option
 def command(
+    video: Path | None,
     model: str,
     backend: str,
     precision: str | None,
@@ -62,11 +64,14 @@ def command(
     plot_path: Path | None,
     overwrite: bool,
 ) -> None:
-    """Time each stage on this machine, on drawn faces. Needs no file or camera."""
+    """Time each stage on this machine, on your own VIDEO or else on drawn faces."""
     from rppg_edge.bench import table
     from rppg_edge.bench.run import Settings, run_bench
     from rppg_edge.bench.scene import Scene
 
+    given = click.get_current_context().get_parameter_source
+    if video and any(given(name) is not click.core.ParameterSource.DEFAULT for name in ("size", "faces", "face_px")):
+        raise click.UsageError("--size, --faces and --face-px describe the drawn scene; leave them out with a VIDEO")
     require_outputs((plot_path, _PLOT), overwrite=overwrite)
     try:
         scene = Scene(*size, faces, face_px)
@@ -75,7 +80,7 @@ def command(
     with TemporaryDirectory() as folder:
         runnable = _runnable(model, backend, precision, Path(folder))
         click.echo(f"Warming up, then timing {seconds} s of video...", err=True)
-        report = run_bench(Settings(scene, runnable, backend, detector, input_format, seconds))
+        report = run_bench(Settings(scene, runnable, backend, detector, input_format, seconds, video=video))
     click.echo(json.dumps(report) if as_json else table.as_text(report))
     if plot_path:
         with atomic_path(plot_path) as scratch:

@@ -34,7 +34,7 @@ _BLUR = np.exp(
     -((np.subtract.outer(_LINE, (np.arange(_SAMPLES) - (_SAMPLES - 1) / 2) / _SAMPLES_PER_CELL) / 0.8) ** 2) / 2
 )
 _BLUR = (_BLUR * (_BLUR > 1e-3) / _BLUR.sum(axis=1, keepdims=True)).astype(np.float32)  # tiny floats are slow
-_SLOPE = np.gradient(np.eye(_CELLS), _CELL, axis=0)
+_SLOPE = np.asarray(np.gradient(np.eye(_CELLS), _CELL, axis=0))
 _BLUR_COLUMNS = _BLUR.T.copy()
 
 

@@ -38,11 +38,13 @@ def area_means(
     top, bottom = covering(y, y_reach, len(range(first_row, plane_height, row_step)))
     rows = slice(first_row + top * row_step, first_row + bottom * row_step, row_step)
     parts = [_region(plane, spans_px, rows, left, right) for plane in planes]
-    region = parts[0] if len(parts) == 1 else np.asarray(cv2.merge(parts))
+    region: Pixels = parts[0] if len(parts) == 1 else np.asarray(cv2.merge(parts))
     x, y = x - left, y - top
 
     if count > SUMMED_UP_TO:
-        return warp(_smoothed(region, width, height), x, y, step, x_span, y_span, count, count).reshape(count, count, -1)
+        return warp(_smoothed(region, width, height), x, y, step, x_span, y_span, count, count).reshape(
+            count, count, -1
+        )
     beyond = y_reach - y, y + y_reach - len(region), x_reach - x, x + x_reach - region.shape[1]
     if max(beyond) > 0:
         above, below, before, after = (max(math.ceil(samples), 0) for samples in beyond)

@@ -51,7 +51,9 @@ def _cells(planes: tuple[Plane, ...], halved: bool, centre: complex, step: compl
     spans_px = (2, 2) if halved else (planes[-1].x_span_px, planes[-1].y_span_px)
     octaves = math.log2(abs(step) * crop_px / spans_px[1] / max(_ALL_ROWS, 4 * crop_px))
     whole = max(math.floor(octaves), 0)
-    return _blend(octaves - whole, lambda coarse: area_means(planes, spans_px, centre, step, crop_px, (1 + coarse) << whole))
+    return _blend(
+        octaves - whole, lambda coarse: area_means(planes, spans_px, centre, step, crop_px, (1 + coarse) << whole)
+    )
 
 
 def _blend(octaves: float, read: Callable[[bool], Floats]) -> Floats:

@@ -14,18 +14,22 @@ from rppg_edge.frames import Frame
 # Set, with the two weights, so that different people filmed before one backdrop are further apart than this, and 97%
 # of views of one person, 3 s apart, are closer.
 SAME_PERSON = 0.55
+OTHER_TINT = 0.08  # of the skin, in log ratios of its colours. Speech, expressions and turns stayed under 0.06
 _COLOUR_WEIGHT = 5.0
 _GRAY_PATTERN_WEIGHT = 1.3  # without colour, the pattern of light and shade must do all the work
 
 _CELLS, _SPAN = 16, 1.4  # in face sizes: hair and ears tell people apart
 _SAMPLES = 4 * _CELLS
 _LEAST_CONTRAST = 0.05  # in log levels; under it a pattern is noise
-_VIEWS, _NEW_VIEW = 24, 0.15
+_VIEWS, _NEW_VIEW = 32, 0.15
+_SETTLED_S = 2.5
 
 _Y, _X = (np.mgrid[:_CELLS, :_CELLS] - (_CELLS - 1) / 2) * _SPAN / _CELLS
 _HEAD = np.clip(3 * (1 - np.hypot(_X / 0.55, (_Y + 0.08) / 0.68)), 0, 1).ravel()
 _HEAD /= _HEAD.sum()
 _ROOT_HEAD = np.sqrt(_HEAD)
+_SKIN = np.hypot(_X / 0.3, _Y / 0.35).ravel() < 1
+_TO_TINT = _SKIN / _SKIN.sum() / np.maximum(_ROOT_HEAD, 1e-6) / _COLOUR_WEIGHT
 
 
 def view_of(frame: Frame, face: Face) -> Floats:
@@ -44,11 +48,17 @@ class Likeness:
     """The latest distinct views of one person."""
 
     def __init__(self, view: Floats) -> None:
-        self._views = deque([view], _VIEWS)
+        self._views = deque([(-math.inf, view)], _VIEWS)
 
     def distance(self, view: Floats) -> float:
-        return float(np.linalg.norm(np.array(self._views) - view, axis=1).min())
+        return float(np.linalg.norm([known - view for _, known in self._views], axis=1).min())
 
-    def add(self, view: Floats) -> None:
+    def has_other_tint(self, view: Floats, time_s: float) -> bool:
+        """View by view, a track could creep onto someone who passes in front, so the newest views do not count."""
+        settled = [known for seen_s, known in self._views if time_s - seen_s > _SETTLED_S] or [self._views[0][1]]
+        tints = (np.array(settled) - view).reshape(len(settled), 4, -1)[:, 1:] @ _TO_TINT
+        return bool(np.linalg.norm(tints, axis=1).min() > OTHER_TINT)
+
+    def add(self, view: Floats, time_s: float) -> None:
         if self.distance(view) > _NEW_VIEW:
-            self._views.append(view)
+            self._views.append((time_s, view))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rppg_edge.arrays import Floats
 from rppg_edge.faces.alignment import Match, Template
 from rppg_edge.faces.face import Face
-from rppg_edge.faces.likeness import Likeness, view_of
+from rppg_edge.faces.likeness import OTHER_TINT, Likeness, view_of
 from rppg_edge.faces.sampling import skin_colour
 from rppg_edge.frames import Frame
 
@@ -16,7 +16,7 @@ from rppg_edge.frames import Frame
 _STALE_MISMATCH = 0.12
 _SUDDEN_CHANGE = 0.1  # speech and blinks stay under this
 _SLIGHT_CHANGE = 0.002
-_OTHER_TINT = 0.08  # in log(red / green) or log(blue / green)
+_QUICK_CHANGE = 0.03  # a turn has begun
 
 _CHECK_EVERY_S, _URGENT_CHECK_EVERY_S = 1.0, 0.09
 _DEAD_BAND = 0.09  # in face sizes: about three times the network's scatter, so that a still face's square is still
@@ -36,9 +36,10 @@ class Track:
         self.surprised = False  # whether it changed more than usual
         self.box: Face | None = None  # the caller's latest
         self.box_moved = True
+        self.crowded_s = -math.inf  # when another face last overlapped it
         self.stranger_s = math.inf  # since when another face has been in its place
         self.seen_s = self.boxed_s = self._time_s = self._checked_s = time_s
-        self._usual_change = 0.01
+        self._usual_change, self._last_change = 0.01, 0.0
         self._velocity = 0j  # pixels a second
         # Each is a shift in face sizes, and the log of a zoom and turn: how far off the square is, and its speed.
         self._error = self._glide = (0j, 0j)
@@ -65,6 +66,7 @@ class Track:
                 match, change = leap, self._change(leap)
         self.surprised = change > _SLIGHT_CHANGE + 3 * self._usual_change or abs(match.gain / self._gain - 1) > 0.05
         self.unbroken = not self._is_sudden(change) and not (self.surprised and self._has_other_tint(frame, match))
+        self._last_change = min(change, _SUDDEN_CHANGE)
         if self.unbroken:
             self._velocity = (match.centre - self._centre) / elapsed_s
             self._usual_change += 0.1 * (change - self._usual_change)
@@ -76,15 +78,14 @@ class Track:
         if self.visible and not self.unbroken:
             return True
         urgent = urgent or not self.visible or self._is_stale
+        urgent = urgent or self._last_change > _QUICK_CHANGE + 2 * self._usual_change
         return self._time_s - self._checked_s >= (_URGENT_CHECK_EVERY_S if urgent else _CHECK_EVERY_S)
 
-    def vouch(self, frame: Frame, found: Face, remember: bool) -> None:
+    def vouch(self, frame: Frame, found: Face) -> None:
         """Take in where a check saw this face."""
         self._checked_s = self._time_s
         seen = (found.centre - self.face.centre) / self.face.axis, cmath.log(found.axis / self.face.axis)
         self._error = seen
-        if remember:
-            self.likeness.add(view_of(frame, found))
         if self._is_stale or abs(self._offset[0]) + abs(self._offset[1]) > _DEAD_BAND:
             self._renew(frame)
         else:
@@ -102,10 +103,12 @@ class Track:
         self._velocity, self._error, self._glide = 0j, (0j, 0j), (0j, 0j)
         self._renew(frame)
 
-    def hide(self) -> None:
+    def hide(self, stranger: bool) -> None:
+        """`stranger` says whether an unknown face is in its place."""
+        self.stranger_s = min(self.stranger_s, self._time_s) if stranger else math.inf
         self.face = replace(self.face, visible=False)
         self.unbroken = self.surprised = False
-        self._checked_s = self._time_s
+        self._checked_s, self._last_change = self._time_s, 0.0
 
     def suits_better(self, frame: Frame, other: "Track") -> bool:
         """Whether the face that another track is following looks much more like this track's."""
@@ -154,10 +157,11 @@ class Track:
         return min(float(difference.dot(difference)), match.mismatch)
 
     def _is_sudden(self, change: float) -> bool:
-        return change > _SUDDEN_CHANGE + 3 * self._usual_change
+        """A quick turn builds up over frames, and a cut comes from nowhere."""
+        return change > _SUDDEN_CHANGE + 3 * max(self._usual_change, self._last_change)
 
     def _has_other_tint(self, frame: Frame, match: Match) -> bool:
-        return abs(_tint(frame, match.centre, match.axis) - self._tint) > _OTHER_TINT
+        return abs(_tint(frame, match.centre, match.axis) - self._tint) > OTHER_TINT
 
 
 def _tint(frame: Frame, centre: complex, axis: complex) -> complex:

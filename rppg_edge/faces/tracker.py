@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rppg_edge.arrays import Floats
 from rppg_edge.errors import InputError
 from rppg_edge.faces.boxes import faces_of_boxes, pair_boxes
 from rppg_edge.faces.close_look import locate
@@ -23,11 +24,12 @@ from rppg_edge.readings import BoxId
 
 LONGEST_LOSS_S = 3.5  # 3 s of cover, and the time that a hand takes to come and go
 _STRANGER_S = 1.5  # a hidden track ends once someone else has been in its place for this long
+_CROWDED_HOLD_S = 1.0  # two faces that have met look like one for a moment
 _UNBOXED_S = 1.0
 _BOXES_HOLD_S = 2.0  # a caller's detector often skips frames
 # In face sizes.
 _RETURN_REACH = 1.5  # how far from where it vanished a face may return
-_SLIPPED = 0.35  # a face that is seen this far from its track may be another
+_JOLTED, _SLIPPED = 0.13, 0.35  # a face seen this far from its track must have its skin's tint, or its whole look
 _OVERLAP = 0.8
 _SAME_PLACE = 0.4
 _SAME_SQUARE = 0.25  # a box that is further from the network's face was meant to be there
@@ -108,32 +110,44 @@ class FaceTracker:
 
     def _check(self, frame: Frame, track: Track) -> None:
         """Now and then, and at once after a break: is there still a face, and is it the same person's?"""
-        crowded = any(track.face.separation(face) < _OVERLAP for face in self._visible_faces(but=track))
+        others = *self._visible_faces(but=track), *self._waiting.faces
+        if any(track.face.separation(face) < _OVERLAP for face in others):
+            track.crowded_s = self._clock_s
+        crowded = self._clock_s - track.crowded_s < _CROWDED_HOLD_S
         if not track.wants_check(urgent=crowded):
             return
         found = locate(frame, track.expected) if track.by_network else self._from_source(frame, track)
-        continues = found and track.unbroken and found.offset(track.expected) < _SLIPPED
-        if found and continues and (not crowded or self._is_like(frame, track, found)):
-            track.vouch(frame, found, remember=not crowded)
-        elif found and not continues and self._resume(frame, track, found, track.by_network):
-            pass
-        else:
-            track.hide()
-            in_its_place = found and found.is_clear_of(self._visible_faces())
-            track.stranger_s = min(track.stranger_s, self._clock_s) if in_its_place else math.inf
-            if not found:
-                any(self._resume(frame, track, *self._refined(frame, face)) for face in self._nearby(frame, track))
+        if found is None:
+            track.hide(stranger=False)
+            any(self._resume(frame, track, *self._refined(frame, face)) for face in self._nearby(frame, track))
+            return
+        if track.unbroken and found.offset(track.expected) < _SLIPPED:
+            view = view_of(frame, found)
+            crept = found.offset(track.expected) > _JOLTED and track.likeness.has_other_tint(view, self._clock_s)
+            if self._is_like(track, view) if crowded else not crept:
+                track.vouch(frame, found)
+                if not crowded:
+                    track.likeness.add(view, self._clock_s)
+                return
+        elif self._resume(frame, track, found, track.by_network):
+            return
+        track.hide(stranger=found.is_clear_of(self._visible_faces(but=track)))
 
-    def _is_like(self, frame: Frame, track: Track, face: Face) -> bool:
-        view = view_of(frame, face)
+    def _is_like(self, track: Track, view: Floats) -> bool:
         distance = track.likeness.distance(view)
         rivals = (other.likeness.distance(view) for other in self._tracks if other is not track)
-        return distance < SAME_PERSON and all(rival >= _BETTER_LIKENESS * distance for rival in rivals)
+        return (
+            distance < SAME_PERSON
+            and all(rival >= _BETTER_LIKENESS * distance for rival in rivals)
+            and not track.likeness.has_other_tint(view, self._clock_s)
+        )
 
     def _resume(self, frame: Frame, track: Track, face: Face, by_network: bool) -> bool:
         free = all(face.separation(other) > _SAME_PLACE for other in self._visible_faces(but=track))
-        if not (free and self._is_like(frame, track, face)):
+        if not (free and self._is_like(track, view := view_of(frame, face))):
             return False
+        if track.visible and self._clock_s - track.crowded_s >= _CROWDED_HOLD_S:
+            track.likeness.add(view, self._clock_s)
         track.resume(frame, face, by_network)
         return True
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from rppg_edge.faces.face import Face
 
-_CHECK_EVERY_S = 1.0
+_LEAST_PATIENCE_S, _LONGEST_PATIENCE_S = 0.15, 1.0  # between looks. One who moves may be about to cross a track
+_STILL = 0.05  # in face sizes
 _REST_S = 20.0  # for each time that a face gave way: about two tries at reading a pulse
 _MOST_FACES = 1024
 
@@ -16,6 +17,7 @@ class Waiter:
     since_s: float
     checked_s: float
     tries: int = 0
+    patience_s: float = _LEAST_PATIENCE_S
 
 
 class WaitingList:
@@ -41,11 +43,13 @@ class WaitingList:
             self._waiters[-1].checked_s = time_s
 
     def check_one(self, find: Callable[[Face], Face | None], time_s: float) -> None:
-        """Look for the face that has gone longest unseen, if it is due, and drop it if it has left."""
-        waiter = min(self._waiters, key=lambda waiter: waiter.checked_s, default=None)
-        if waiter and time_s - waiter.checked_s >= _CHECK_EVERY_S:
+        """Look for the face that is most overdue, if any, and drop it if it has left."""
+        waiter = min(self._waiters, key=lambda waiter: waiter.checked_s + waiter.patience_s, default=None)
+        if waiter and time_s >= waiter.checked_s + waiter.patience_s:
             self._waiters.remove(waiter)
             if (found := find(waiter.face)) and found.is_clear_of(self.faces):
+                is_still = found.separation(waiter.face) < _STILL
+                waiter.patience_s = min(2 * waiter.patience_s, _LONGEST_PATIENCE_S) if is_still else _LEAST_PATIENCE_S
                 self._waiters.append(replace(waiter, face=replace(found, face_id=-1), checked_s=time_s))
 
     def count_rested(self, time_s: float) -> int:

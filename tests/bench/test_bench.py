@@ -41,6 +41,14 @@ def test_an_empty_scene_runs_no_model():
     assert "no face" in table.as_text(report)
 
 
+@pytest.mark.parametrize("input_format", ["h264", "nv12"])
+def test_the_users_video_is_played_in_a_loop(tmp_path, input_format):
+    Scene(160, 120).write(tmp_path / "mine.mp4", seconds=0.5)
+    report = run_bench(Settings(Scene(), "pos", input_format=input_format, video=tmp_path / "mine.mp4", **QUICK))
+    assert [report[key] for key in ("width", "height", "faces", "frames", "readings")] == [160, 120, 1, 60, 2]
+    assert report["face_px"] == pytest.approx(48, rel=0.1)
+
+
 def test_a_failure_in_the_run_keeps_its_message():
     with pytest.raises(ModelError, match=r"missing\.onnx is neither a file"):
         run_bench(Settings(Scene(160, 120), "missing.onnx", input_format="bgr", **QUICK))

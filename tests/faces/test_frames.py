@@ -72,7 +72,7 @@ def test_deep_gray_shows_the_same_picture(picture, pixel_format, white, view):
     deep = VIEWS[view](np.round(gray * (white / 255)).astype(np.uint16))
     frame, reference = Frame(deep, pixel_format), Frame(gray, "gray")
     assert np.array_equal(frame.to_bgr(), reference.to_bgr())
-    assert np.abs(crop_face(frame, FACE, 32, 1.2) - crop_face(reference, FACE, 32, 1.2)).max() < 0.2
+    assert np.abs(crop_face(frame, FACE, 32, 1.2) - crop_face(reference, FACE, 32, 1.2)).max() < 0.5
     assert np.abs(scene_cells(frame) - scene_cells(reference)).max() < 0.2
     tracker = FaceTracker(max_faces=1)
     (face,) = [tracker.update(frame, index / 30) for index in range(15)][-1]

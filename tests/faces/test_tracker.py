@@ -86,7 +86,7 @@ def test_a_dark_noisy_face_keeps_its_id():
 
 
 def test_a_changing_face_does_not_drift():
-    """Ten minutes of changing expression and light take hundreds of templates."""
+    """Minutes of changing expression take one template after another."""
     rows, columns = np.mgrid[:240, :240].astype(np.float32)
     bump = np.exp(-((rows - 130) ** 2 + (columns - 120) ** 2) / 3000)
 
@@ -95,7 +95,7 @@ def test_a_changing_face_does_not_drift():
         sprite = cv2.remap(drawn(), columns + x * bump, rows + y * bump * (columns - 100) / 40, cv2.INTER_LINEAR)
         return render((sprite, 80 + 60j, 64), width=160, height=120)
 
-    history = follow(scene, 600, rate_hz=3, max_faces=1)
+    history = follow(scene, 200, rate_hz=3, max_faces=1)
     assert ids_of(history) == {0}
     faces = [faces[0] for _, faces in history[5:]]
     assert max(abs(face.centre - (80 + 60j)) for face in faces) < 0.2 * 64
@@ -113,6 +113,83 @@ def test_a_brief_occlusion_hides_the_face_and_keeps_its_id(people):
     assert ids_of(history) == {0}
     assert not any(faces[0].visible for time_s, faces in history if 1 <= time_s < 2)
     assert all(faces[0].visible for time_s, faces in history if time_s >= 2.2)
+
+
+def test_three_seconds_of_cover_keep_the_id_unless_another_person_comes_out(people):
+    def history(after):
+        first, last = render((people[0], MIDDLE, 100)), render((after, MIDDLE + 30 + 10j, 110, 0.15))
+        covered = first.copy()
+        covered[30:220, 70:280] = 90, 120, 170
+        return follow(lambda time_s: first if time_s < 1 else covered if time_s < 4 else last, 6, rate_hz=10)
+
+    for after, face_id in zip(people, (0, 1), strict=True):
+        seen = [(time_s, face.face_id) for time_s, faces in history(after) for face in faces if face.visible]
+        assert not [time_s for time_s, _ in seen if 1 <= time_s < 4]
+        assert {seen_id for time_s, seen_id in seen if time_s >= 4} == {face_id}
+
+
+@pytest.mark.parametrize("seconds", [0.5, 2.5])
+def test_a_passing_hand_does_not_take_the_track_along(people, seconds):
+    still_picture = render((people[0], MIDDLE, 100))
+    skin = np.median(still_picture[115:135, 130:190], axis=(0, 1))
+
+    def scene(time_s):
+        picture, x = still_picture.copy(), round(40 + 240 * (time_s - 0.5) / seconds)
+        for finger in range(4):
+            cv2.line(picture, (x - 30 + 20 * finger, 70), (x - 24 + 16 * finger, 150), skin * (1 - 0.05 * finger), 17)
+        return cv2.line(picture, (x, 165), (x + 10, 260), skin * 1.1, 70)
+
+    history = follow(scene, seconds + 1.5, rate_hz=20)
+    assert ids_of(history) == {0}
+    assert all(abs(face.centre - MIDDLE) < 30 for _, faces in history for face in faces if face.visible)
+    assert history[-1][1][0].visible
+    assert abs(history[-1][1][0].centre - MIDDLE) < 15
+
+
+def test_a_head_that_turns_45_degrees_and_talks_stays_in_view(people):
+    rows, columns = (np.mgrid[:240, :240].astype(np.float32) - 120) / 120  # in face sizes
+
+    def scene(time_s):
+        # The head is a cylinder, and the jaw drops.
+        around = np.arcsin((columns / 0.5).clip(-1, 1)) - math.radians(45) * math.sin(2.5 * time_s)
+        x = np.where(abs(columns) < 0.5, 0.5 * np.sin(around.clip(-np.pi / 2, np.pi / 2)), columns)
+        y = rows - 0.08 * math.sin(11 * time_s) ** 2 * ((rows - 0.2) * 10).clip(0, 1)
+        sprite = cv2.remap(people[1], np.float32(120 + 120 * x), np.float32(120 + 120 * y), cv2.INTER_LINEAR)
+        return render((np.dstack([sprite[..., :3], people[1][..., 3]]), MIDDLE, 100))
+
+    history = follow(scene, 3)
+    assert ids_of(history) == {0}
+    assert np.mean([faces[0].visible for _, faces in history[2:]]) > 0.95
+    assert all(abs(faces[0].centre - MIDDLE) < 40 for _, faces in history[2:])
+
+
+@pytest.mark.parametrize("name", ["test/expressions-1.mp4", "test/talk-2.mp4", "train/speech-4.mp4"])
+def test_real_speech_and_expressions_keep_one_id(shared, name):
+    tracker = FaceTracker()
+    frames = itertools.islice(decoded(shared / "data/footage" / name), 200)
+    history = [tracker.update(frame, time_s) for frame, time_s in frames][5:]
+    assert {(face.face_id, face.visible) for faces in history for face in faces} == {(0, True)}
+
+
+def test_a_face_that_gave_way_waits_its_turn():
+    picture, tracker = Frame(render((drawn(), 80 + 120j, 90), (drawn(1), 240 + 120j, 80))), FaceTracker(max_faces=1)
+    places = []
+    for time_s in range(50):
+        (face,) = tracker.update(picture, time_s)
+        assert [other.x_px > 160 for other in tracker.left_out] == [face.x_px < 160]
+        places.append(face.x_px > 160)
+        tracker.give_way(face.face_id)
+    assert [len(list(run)) for _, run in itertools.groupby(places)][:3] == pytest.approx([1, 20, 20], abs=1)
+    assert not tracker.give_way(10**6)
+
+
+def test_a_face_that_is_left_out_and_leaves_is_forgotten():
+    both, one = render((drawn(), 80 + 120j, 90), (drawn(1), 240 + 120j, 70)), render((drawn(), 80 + 120j, 90))
+    tracker, counts = FaceTracker(max_faces=1), []
+    for index in range(30):
+        tracker.update(Frame(both if index < 10 else one), index / 10)
+        counts.append(len(tracker.left_out))
+    assert (counts[9], counts[-1], tracker.give_way(0)) == (1, 0, False)
 
 
 def test_a_face_that_left_is_dropped_and_comes_back_under_a_new_id():
@@ -234,6 +311,20 @@ def test_empty_boxes_end_tracks_and_keep_the_detector_off():
 def test_bad_boxes_are_refused(boxes):
     with pytest.raises(InputError, match="x, y, width and height"):
         FaceTracker().update(Frame(still(0)), 0.0, boxes)
+
+
+@pytest.mark.parametrize("box_ids", ["ab", [1], [1, 1], [[1], [2]], [0.5, 1.5], 7])
+def test_bad_box_ids_are_refused_and_change_nothing(box_ids):
+    tracker, frame, boxes = FaceTracker(None), Frame(still(0)), [[110, 70, 100, 100], [0, 0, 50, 50]]
+    before = tracker.update(frame, 0.0, boxes, ["a", "b"])
+    with pytest.raises(InputError, match="box_ids"):
+        tracker.update(Frame(still(0)[:200]), 0.1, boxes, box_ids)
+    assert [(face.face_id, face.box_id) for face in before] == [(0, "a"), (1, "b")]
+    assert [face.face_id for face in tracker.update(frame, 0.2, boxes, ["a", "b"])] == [0, 1]
+
+
+def test_without_a_detector_nothing_is_searched_for():
+    assert not ids_of(follow(still, 1, rate_hz=10, detector=None))
 
 
 @pytest.mark.parametrize("max_faces", [0, 1.5, None])

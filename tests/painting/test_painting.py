@@ -12,6 +12,8 @@ def strongest_bpm(values):
 
 @pytest.mark.parametrize(("size_px", "seed", "tone"), [(72, 0, 0.0), (110, 1, 1.0), (200, 2, 0.5), (400, 3, 0.8)])
 def test_the_cascade_finds_the_drawn_face_in_the_middle_half(size_px, seed, tone):
+    if not hasattr(cv2, "CascadeClassifier"):
+        pytest.skip("OpenCV 5 has no cascades")
     cascade = cv2.CascadeClassifier(cv2.data.haarcascades + "haarcascade_frontalface_default.xml")
     gray = cv2.cvtColor(draw_face(size_px, seed, tone), cv2.COLOR_BGR2GRAY)
     (box,) = cascade.detectMultiScale(gray, 1.15, 5, minSize=(size_px // 4,) * 2)
