@@ -11,6 +11,7 @@ from pathlib import Path
 def build(trt, cache, *models):
     """The product's own rewrite and build code, with NVIDIA's parser and builder as `tensorrt`."""
     sys.modules["tensorrt"] = trt
+    from rppg_edge.engines.cuda.batches import batch_sizes_for
     from rppg_edge.engines.cuda.builder import build_plan
     from rppg_edge.engines.cuda.rewrites import graph_for_tensorrt
     from rppg_edge.engines.manifest import read_manifest
@@ -19,7 +20,11 @@ def build(trt, cache, *models):
     for path in map(Path, models):
         manifest = read_manifest(path)
         graph = graph_for_tensorrt(path, half=manifest.precision == "fp32")
-        print("built", path.name, len(build_plan(graph, path, (1, 4), 1 << 30, Path(cache))))
+        print(
+            "built",
+            path.name,
+            len(build_plan(graph, path, batch_sizes_for(manifest, 1 << 40)[:2], 1 << 30, Path(cache))),
+        )
     try:
         build_plan(graph[:1000], path, [1], 1 << 30, Path(cache))
     except BackendError as error:

@@ -6,10 +6,11 @@ import numpy as np
 import onnx
 import pytest
 
-from rppg_edge.engines.check import TOLERANCES, check_stream, pulse_error
+from rppg_edge.engines.check import TOLERANCES, check_engine, check_stream, pulse_error
 from rppg_edge.engines.cuda.rewrites import graph_for_onnxruntime
 from rppg_edge.engines.manifest import read_manifest
 from rppg_edge.engines.onnx_cpu import open_session, zero_inputs
+from rppg_edge.engines.select import open_engine
 
 
 def play(first, steady, manifest):
@@ -49,3 +50,9 @@ def test_up_phys_gets_its_3d_convolutions_back_and_keeps_its_state_channels_last
     assert not any("active" in node.input for node in graph.node)
     shapes = {entry.name: [size.dim_value for size in entry.type.tensor_type.shape.dim] for entry in graph.input}
     assert shapes["state.loop1a"][1:] == [2, 16, 16, 8]
+
+
+@pytest.mark.parametrize("name", ["up-phys", "tda-phys"])
+def test_the_fp16_graphs_also_run_in_numpy(model, name):
+    with open_engine(model(name), "numpy") as engine:
+        assert check_engine(engine) < TOLERANCES["fp16"] / 10
