@@ -31,6 +31,6 @@ if __name__ == "__main__":
         spec = pos.manifest.spec
         clips = SyntheticClips(Path(sys.argv[1]), spec, round(CLIP_S * spec.frame_rate_hz), conditions=CONDITIONS)
         batches = (clips.sample(8) for _ in range(80))
-        outputs = [(batch, np.array([stream(pos, clip) for clip in batch.frames.numpy()])) for batch in batches]
+        outputs = [(*batch[:2], np.array([stream(pos, clip) for clip in batch.frames.numpy()])) for batch in batches]
         for features in FEATURES:
             print(fit_calibration(outputs, spec, features))

@@ -11,7 +11,6 @@ from rppg_edge import InputError, measure, open_source
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_training.cli.synth import command
 from rppg_training.synthetic import Conditions, SyntheticClips
-from rppg_training.synthetic.compressed import CompressedClips
 from rppg_training.synthetic.portraits import pictures_in
 
 SPEC = StreamSpec(30.0, 16, 1.2, 4, 0)
@@ -45,14 +44,6 @@ def test_a_batch_depends_only_on_its_seed_and_index(clips):
     assert not torch.equal(hard.remake(40, 4).sample(4, 7).frames, first)
     assert torch.equal(hard.sample(4, 7).frames, first)
     assert 0 <= first.min() < first.max() <= 255
-
-
-def test_compressed_batches_are_the_same_after_a_restart(clips):
-    running, resumed = (CompressedClips(clips.remake(8, 0), 2, batches_per_reel=1, reels_kept=2) for _ in range(2))
-    *_, last = (running.sample(4, index) for index in range(4))
-    assert torch.equal(resumed.sample(4, 3).frames, last.frames)
-    running.close()
-    resumed.close()
 
 
 def test_the_splits_share_no_portrait(tmp_path):

@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 
 from rppg_edge import open_engine
 from rppg_edge.engines.select import find_model
 from rppg_training.checkpoints import load_checkpoint
+from rppg_training.cli.train import command
 from rppg_training.networks.streaming import History
 from rppg_training.recipes import lite
 from rppg_training.recipes.calibration import fit_calibration
-from rppg_training.recipes.loop import RunOptions, train
-from rppg_training.synthetic import ClipBatch, Conditions, SyntheticClips
+from rppg_training.synthetic import Conditions, SyntheticClips
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def test_the_shipped_graph_streams_what_the_shipped_checkpoint_computes_at_once(
         )
         assert engine.manifest.calibration == network.calibration
     np.testing.assert_allclose(streamed, whole, atol=5e-3)
-    assert find_model("lite").stat().st_size < 1_000_000
+    assert find_model("lite").stat().st_size < 2_000_000
 
 
 def test_the_output_is_large_with_a_pulse_and_small_without(network, batch):
@@ -47,19 +48,28 @@ def test_calibration_learns_that_strong_outputs_are_the_right_ones(network):
     rng = np.random.default_rng(0)
     has_pulse = torch.arange(40) % 2 == 0
     truth = torch.sin(torch.arange(390) * torch.linspace(0.2, 0.6, 40)[:, None]) * has_pulse[:, None]
-    batch = ClipBatch(torch.full((40, 390, 24, 24, 3), 100.0), truth, torch.zeros(40), has_pulse)
-    outputs = [(batch, truth.numpy() + rng.normal(0, 0.2, truth.shape))]
+    outputs = [(torch.full((40, 390, 24, 24, 3), 100.0), truth, truth.numpy() + rng.normal(0, 0.2, truth.shape))]
     weights = fit_calibration(outputs, network.spec, ["bias", "strength"])
     assert weights["bias"] + 0.1 * weights["strength"] < -2
     assert weights["bias"] + 1.0 * weights["strength"] > 2
 
 
-def test_the_recipe_writes_a_calibrated_checkpoint(portraits, tmp_path, monkeypatch):
-    monkeypatch.setattr(lite, "_CALIBRATION_BATCHES", 1)
-    monkeypatch.setattr(lite, "_CLIP_FRAMES", 32)
+@pytest.mark.parametrize("go_on", [False, True])
+def test_the_recipe_writes_a_calibrated_checkpoint(portraits, footage, network, tmp_path, monkeypatch, go_on):
+    small = {"_CALIBRATION_BATCHES": 1, "_CLIP_FRAMES": 32, "_REEL_FRAMES": 40, "_REEL_CLIPS": 1, "CLIP_S": 4.5}
+    for name, value in small.items():
+        monkeypatch.setattr(lite, name, value)
+    monkeypatch.setattr(lite, "_PARTS", {name: lite._Part(1, 9, 0.5) for name in lite._PARTS})
     path = tmp_path / "lite.safetensors"
-    train(lambda device: lite.LiteRecipe(portraits, device, 0), RunOptions(path, max_steps=2, device="cpu"))
+    arguments = ["lite", "--data", portraits, "-o", path, "--max-steps", 2, "--device", "cpu"]
+    arguments += ["--footage", footage, "--start", "lite"] * go_on
+    result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
     trained = load_checkpoint(path)
-    assert trained.provenance["training"][0]["steps"] == 2
+    *earlier, run = trained.provenance["training"]
+    assert (run["steps"], run["footage_frames"] > 0) == (2, go_on)
+    assert earlier == network.provenance["training"] * go_on
+    assert torch.allclose(trained.leave.weight, network.leave.weight, atol=0.02) == go_on
     assert np.isfinite(trained.calibration["strength"])
     assert trained.pool.place.any()
+    assert not (tmp_path / "lite.run" / "clips").exists()

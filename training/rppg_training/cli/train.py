@@ -88,13 +88,15 @@ def _tda_phys(videos: Videos, options: RunOptions, **values: Any) -> None:
 
 @command.command("lite")
 @click.option("--data", type=_FOLDER, required=True, help="A folder of portrait pictures.")
+@click.option("--footage", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Videos of real faces.")
+@click.option("--start", help="Go on from this checkpoint, or from lite.")
 @run_options
-def _lite(data: Path, options: RunOptions) -> None:
-    """The default model, on synthetic clips made on the fly."""
+def _lite(data: Path, footage: Path | None, start: str | None, options: RunOptions) -> None:
+    """The default model, on pulses painted on portraits and on footage."""
     from rppg_training.recipes.lite import LiteRecipe
     from rppg_training.recipes.loop import train
 
-    train(lambda device: LiteRecipe(data, device, options.seed), options)
+    train(lambda device: LiteRecipe(data, footage, start, device, options), options)
     _report(options.output)
 
 

@@ -15,7 +15,7 @@ from rppg_training.networks.streaming import History, Network
 
 # A call costs little more for eight frames than for four, since its operators are all small.
 _STEP_FRAMES = 8
-_MAP_FRAMES = 4  # that share one choice of regions
+_UNREST_FRAMES = 48  # over which a pixel's lasting restlessness is taken
 _SPAN_FRAMES = 4
 
 
@@ -26,6 +26,7 @@ class LiteConfig:
     delay_frames: int = 12
     maps: int = 12
     map_width: int = 16
+    map_frames: int = 4  # that share one choice of regions; 4 or 8
     cancelled: int = 16
     width: int = 56
     dilations: tuple[int, ...] = (1, 2, 4, 8, 16, 32)
@@ -50,7 +51,7 @@ class _Pool(nn.Module):
 
     def __init__(self, config: LiteConfig) -> None:
         super().__init__()
-        width = config.map_width
+        width, self.map_frames = config.map_width, config.map_frames
         self.place = nn.Parameter(torch.zeros(width, config.crop_px, config.crop_px))
         self.first = nn.Conv2d(12, width, 3, padding=1)
         self.rest = nn.Sequential(
@@ -66,19 +67,21 @@ class _Pool(nn.Module):
         self.opponent: Tensor
         self.register_buffer("opponent", opponent, persistent=False)
 
-    def forward(self, frames: Tensor, history: History, age: Tensor) -> Tensor:
+    def forward(self, frames: Tensor, history: History, ones: Tensor) -> Tensor:
         """(B, T, H, W, 3) to (B, T, 3 * maps), in percent a frame."""
         count, side_px = frames.shape[1:3]
-        steps, pixels = count // _MAP_FRAMES, side_px * side_px
+        every, pixels = self.map_frames, side_px * side_px
+        memory = _UNREST_FRAMES / every
         level = self.opponent @ (frames + 4).log().flatten(2, 3).transpose(2, 3)  # (B, T, 3, P)
         joined = history.extend("level", level, 1, 1, fresh=level[:, :1])
-        change = ((level - joined[:, :-1]) * 100).reshape(-1, _MAP_FRAMES, 3, pixels)
+        change = ((level - joined[:, :-1]) * 100).reshape(-1, every, 3, pixels)
 
-        look = level[:, _MAP_FRAMES - 1 :: _MAP_FRAMES].reshape(-1, 3, side_px, side_px)
+        look = level[:, every - 1 :: every].reshape(-1, 3, side_px, side_px)
         third = side_px // 3
         centre = look[..., third:-third, third:-third].mean((2, 3), keepdim=True)
-        recent = change.abs().mean(1).reshape(-1, steps, 3 * pixels)
-        lasting = _running_sum(history, "unrest", recent, 12) / age
+        recent = change.abs().mean(1).reshape(-1, count // every, 3 * pixels)
+        age = _running_sum(history, "steps", ones[:, ::every], memory)
+        lasting = _running_sum(history, "unrest", recent, memory) / age
         unrest = (torch.cat([recent, lasting], 2) + 0.03).log().reshape(-1, 6, side_px, side_px)
         cues = torch.cat([(look - centre) * 2, look * 0.5 - 1, unrest * 0.7], 1)
         with torch.autocast(frames.device.type, torch.bfloat16, enabled=self.training and frames.is_cuda):
@@ -138,13 +141,13 @@ class Lite(Network):
 
     def forward(self, frames: Tensor) -> Tensor:
         count, delay = frames.shape[1], self.spec.delay_frames
-        flush = frames[:, -1:].expand(-1, delay + -(count + delay) % _MAP_FRAMES, -1, -1, -1)
+        flush = frames[:, -1:].expand(-1, delay + -(count + delay) % self.config.map_frames, -1, -1, -1)
         return self.step(torch.cat([frames, flush], 1), History())[:, delay : delay + count]
 
     def step(self, frames: Tensor, history: History) -> Tensor:
-        """Takes any multiple of four frames."""
+        """Takes any multiple of `map_frames`."""
         ones = torch.ones_like(frames[:, :, 0, 0, :1])
-        pooled = self.pool(frames, history, _running_sum(history, "steps", ones[:, ::_MAP_FRAMES], 12))
+        pooled = self.pool(frames, history, ones)
         # A change over several frames favours the pulse's band over sensor noise.
         joined = history.extend("pooled", pooled, _SPAN_FRAMES - 1, 1)
         span = F.avg_pool1d(joined.transpose(1, 2), _SPAN_FRAMES, 1).transpose(1, 2) * _SPAN_FRAMES

@@ -49,7 +49,9 @@ class SyntheticClips:
         self._drawn = index + 1
         dice, scene, times_s = self.stage(batch, 2 * index)
         severity = self.conditions.severity
-        shot = Shot(dice, self.view, scene, draw_framing(dice, self.view.grid), draw_track(dice, scene), severity)
+        shot = Shot(
+            dice, self.view, scene, draw_framing(dice, self.view.grid), draw_track(dice, scene), self.conditions
+        )
         # Drawn for the face's mean, so that any crop size sees the same cameras.
         face_noise_levels = dice.log_uniform(0.003, 0.015 + 0.075 * severity)
         frames = shot.frames(times_s, face_noise_levels * self.spec.crop_px / self.spec.crop_margin)

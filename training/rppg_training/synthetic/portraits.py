@@ -61,7 +61,7 @@ def load_portraits(
             f"{_SMALLEST_FACE_PX} pixels or more; add portraits, or use the split 'all'"
         )
     rgb = torch.stack(list(found.values())).to(device).permute(0, 3, 1, 2).float()
-    skin, skin_rgb = _find_skin(rgb)
+    skin, skin_rgb = find_skin(rgb, CANVAS_FACES)
     return Portraits(list(found), torch.cat([rgb, skin[:, None]], 1), skin_rgb)
 
 
@@ -102,9 +102,9 @@ def _align(path: Path) -> Tensor | None:
     return torch.from_numpy(cv2.cvtColor(canvas, cv2.COLOR_BGR2RGB))
 
 
-def _find_skin(rgb: Tensor) -> tuple[Tensor, Tensor]:
-    """Skin is whatever in the face and neck has the colour of the cheeks and nose."""
-    at = square_grid(_CANVAS_PX, CANVAS_FACES, rgb.device)
+def find_skin(rgb: Tensor, side_faces: float) -> tuple[Tensor, Tensor]:
+    """Of (N, 3, H, W), whatever in the face and neck has the colour of the cheeks and nose; and that colour."""
+    at = square_grid(rgb.shape[-1], side_faces, rgb.device)
     skin_rgb = rgb[:, :, oval(at, 0, 0.07, 0.3, 0.08) > 0.5].median(-1).values
     ratio = ((rgb + 8) / (skin_rgb[..., None, None] + 8)).log()
     lightness = ratio.mean(1)

@@ -6,10 +6,9 @@ from torch import Tensor
 
 from rppg_training.synthetic.dice import TIMELINE_HZ, Dice, sample_at
 from rppg_training.synthetic.portraits import CANVAS_FACES, Portraits, eyes, oval, square_grid
-from rppg_training.synthetic.scene import EXPRESSIONS, SHADINGS, Scene
+from rppg_training.synthetic.scene import EXPRESSIONS, SHADINGS, Conditions, Scene
+from rppg_training.synthetic.skin import draw_blood_rgb, draw_recolour
 
-_DARKEST_RGB = (62.0, 41.0, 33.0)
-_LIGHTEST_RGB = (236.0, 196.0, 176.0)
 _BLOTCHES = 12
 
 
@@ -41,14 +40,14 @@ class Shot:
     `at` is (B, P, 2), where each pixel rests. `track` is (B, steps, 4), how the view itself moves.
     """
 
-    def __init__(self, dice: Dice, view: View, scene: Scene, at: Tensor, track: Tensor, severity: float) -> None:
+    def __init__(self, dice: Dice, view: View, scene: Scene, at: Tensor, track: Tensor, conditions: Conditions) -> None:
         self._dice, self._view, self._scene, self._at = dice, view, scene, at
         self.portrait = dice.index(len(view.canvases))
-        self._dress(severity)
+        self._dress(conditions.severity, conditions.darkness)
         waves = _waves(dice, at)
         head = torch.maximum(oval(at, 0, -0.1, 0.68, 0.85, edge=0.06), 0.7 * oval(at, 0, 1.5, 1.2, 0.9))
         self._prepare_motion(track, head, waves)
-        self._prepare_light(head, waves, severity)
+        self._prepare_light(head, waves, conditions.severity)
 
     def frames(self, times_s: Tensor, noise_levels: Tensor) -> Tensor:
         """Float RGB, (B, T, H, W, 3), at times (B, T), with sensor noise of (B,) levels."""
@@ -76,15 +75,14 @@ class Shot:
     def _look(self, at: Tensor) -> Tensor:
         return F.grid_sample(self._canvas, at * (2 / CANVAS_FACES), padding_mode="border", align_corners=False)
 
-    def _dress(self, severity: float) -> None:
+    def _dress(self, severity: float, darkness: float) -> None:
         dice = self._dice
         canvas, own_rgb = self._view.canvases[self.portrait], self._view.skin_rgb[self.portrait]
         canvas = torch.where(dice.chance(0.5, 1, 1, 1).bool(), canvas, canvas.flip(-1))
         rgb, skin = canvas[:, :3], canvas[:, 3:]
         at = square_grid(canvas.shape[-1], CANVAS_FACES, dice.device)
 
-        tone_rgb = torch.lerp(rgb.new_tensor(_DARKEST_RGB), rgb.new_tensor(_LIGHTEST_RGB), dice.uniform(0, 1, 1))
-        recolour = (tone_rgb / (own_rgb + 1)).clamp(0.3, 1.6) ** dice.uniform(-0.3, 2, 1).clamp(0, 1)
+        recolour = draw_recolour(dice, own_rgb, darkness)
         self.skin_rgb = (own_rgb * recolour).clamp(max=250)
         rgb = rgb * torch.lerp(torch.ones_like(skin), recolour[..., None, None], (2 * skin).clamp(max=1))
 
@@ -104,12 +102,7 @@ class Shot:
         )
         self._canvas = torch.cat([rgb.clamp(min=0), extent * uneven.exp()], 1)
         self._rest = self._look(self._at[:, None])[:, :3, 0]  # (B, 3, P)
-
-        red_blue = torch.cat([dice.uniform(0.2, 0.65, 1), dice.uniform(0.4, 0.9, 1)], 1)
-        red_blue = red_blue + dice.normal(2) * dice.chance(0.2, 1) * 0.2
-        colour = torch.stack([red_blue[:, 0].clamp(-0.1, 0.8), torch.ones_like(haze[:, 0]), red_blue[:, 1]], 1)
-        # Melanin absorbs the light that would have reached the blood.
-        self._blood_rgb = colour * (self.skin_rgb[:, 1:2] / 160).clamp(0.2, 1).sqrt()
+        self._blood_rgb = draw_blood_rgb(dice, self.skin_rgb)
 
     def _prepare_motion(self, track: Tensor, head: Tensor, waves: Tensor) -> None:
         dice, scene, at = self._dice, self._scene, self._at

@@ -18,6 +18,7 @@ class Conditions:
     pulse_share: float = 0.75
     rhythm_share: float = 0.25  # of clips that sway, and again of clips that flicker, at full severity
     rate_bpm: tuple[float, float] = (38.0, 208.0)
+    darkness: float = 1.0  # 1 draws every skin tone alike; more favours the darker ones
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def draw_scene(dice: Dice, steps: int, conditions: Conditions) -> Scene:
     blood = strength * (alive * body.pulse + slow_waves * dice.chance(0.7, 1))
 
     head = dice.bursts(steps, 4, 0.1, 1.2) * dice.log_uniform(0.0005, 0.002 + 0.04 * severity, 1, 1)
-    sway = _rhythm(dice, steps) * dice.log_uniform(0.002, 0.04, 1) * dice.chance(rhythm_share, 1)
+    sway = draw_rhythm(dice, steps) * dice.log_uniform(0.002, 0.04, 1) * dice.chance(rhythm_share, 1)
     head = head + sway[..., None] * dice.normal(1, 4) * dice.chance(0.7, 1, 4)
     head[..., 2:] *= 0.5
     # Each beat nods the head a little, a moment before or after the skin shows it.
@@ -62,7 +63,7 @@ def draw_scene(dice: Dice, steps: int, conditions: Conditions) -> Scene:
     unexplained = dice.bursts(steps, SHADINGS, 0.1, 2) * dice.log_uniform(0.0002, 0.001 + 0.005 * severity, 1, 1)
     blink = torch.sigmoid((dice.wander(steps, 1, 1.0, 2.0)[..., 0] - dice.uniform(1.3, 2.8, 1)) * 8) * solid[..., 0]
 
-    flicker = _rhythm(dice, steps) * dice.log_uniform(0.0005, 0.03, 1) * dice.chance(rhythm_share, 1)
+    flicker = draw_rhythm(dice, steps) * dice.log_uniform(0.0005, 0.03, 1) * dice.chance(rhythm_share, 1)
     switches = (dice.chance(0.15 * severity / TIMELINE_HZ, steps, 1) * dice.normal(steps, 1)).cumsum(1)
     exposure = dice.bursts(steps, 1, 0.03, 1) * dice.log_uniform(0.0003, 0.002 + 0.02 * severity, 1, 1)
     exposure = exposure + switches * dice.log_uniform(0.002, 0.08, 1, 1) * (1 + 0.2 * dice.normal(1, 3))
@@ -81,7 +82,7 @@ def draw_scene(dice: Dice, steps: int, conditions: Conditions) -> Scene:
     )
 
 
-def _rhythm(dice: Dice, steps: int) -> Tensor:
+def draw_rhythm(dice: Dice, steps: int) -> Tensor:
     """A disturbance as regular as a heart, so that regularity alone tells a network nothing."""
     unsteady = dice.wander(steps, 1, 0.05, 0.4)[..., 0] * dice.uniform(-0.05, 0.05, 1).clamp(min=0)
     shape = waveform(dice, dice.log_uniform(30, 280, 1) * (1 + unsteady))

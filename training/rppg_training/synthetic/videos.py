@@ -58,7 +58,7 @@ def _write_clip(portraits: Portraits, view: View, stem: Path, number: int, optio
     scene = draw_scene(dice, math.ceil(options.seconds * TIMELINE_HZ) + 2, options.conditions)
     times_s = draw_frame_times_s(dice, math.ceil(options.seconds * _FRAME_RATE_HZ), _FRAME_RATE_HZ, severity)
     times_s = times_s[times_s < options.seconds][None]
-    shot = Shot(dice, view, scene, view.grid[None], torch.zeros_like(scene.head), severity)
+    shot = Shot(dice, view, scene, view.grid[None], torch.zeros_like(scene.head), options.conditions)
     noise_levels = dice.log_uniform(0.8, 2 + 3 * severity)
     codec = random.Random(seed).choice(list(CODECS)) if options.codec == "mixed" else options.codec
     suffix, encoder, crf = CODECS[codec]
