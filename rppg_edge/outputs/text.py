@@ -59,7 +59,8 @@ def describe_second(time_s: float, reading: Reading | None, guidance: Guidance) 
             f"{'A face is left out' if guidance.status is Status.TOO_MANY_FACES else 'No face'} ({guidance.status})."
         )
     elif reading.heart_rate_bpm is None:
-        found = f"Face {reading.face_id}: no heart rate ({reading.status})."
+        breathing = "" if reading.respiration_bpm is None else f", {reading.respiration_bpm:.1f} breaths/min"
+        found = f"Face {reading.face_id}: no heart rate ({reading.status}){breathing}."
     else:
         found = f"Face {reading.face_id}: {describe_vitals(reading)}{'.' if said else ''}"
     return f"{time_s:7.1f} s  {found} {said}".rstrip()

@@ -63,18 +63,17 @@ def test_finetune_says_so_and_succeeds_when_it_keeps_the_starting_weights(videos
 def test_a_prior_is_trained_on_several_folders_and_keeps_its_network(videos, output, tmp_path):
     write_plain(more := tmp_path / "more", "third")
     run("train", "up-phys", "--no-ram", "--data", videos, "--data", more, "-o", output, *SMALL_UP_PHYS)
-    again = ("train", "up-phys", "--prior", output, "--data", videos, "--data", more, "-o", output, *SMALL_UP_PHYS)
-    run(*again, exit_codes=(2,))
-    again += ("--overwrite",)
-    run(*again, "--max-videos", 2)
+    again = ("train", "up-phys", "--data", videos, "--data", more, "-o", output, "--clip-seconds", 4, *QUICK)
+    run(*again, "--prior", output, exit_codes=(2,))
+    run(*again, "--prior", output, "--overwrite", "--max-videos", 2)
 
     network = load_checkpoint(output)
     assert network.name == "contrast-phys"
     assert [(each["videos"], "prior" in each) for each in network.provenance["training"]] == [(3, False), (2, True)]
     with pytest.raises(InputError, match="crop_px=32, not 64"):
-        run(*again, "--crop-px", 64)
+        run(*again, "--prior", output, "--overwrite", "--crop-px", 64)
     with pytest.raises(ModelError, match="holds lite"):
-        run(*again, "--prior", "lite")
+        run(*again, "--prior", "lite", "--overwrite")
 
 
 def test_tda_phys_takes_its_ablations_and_needs_a_waveform(videos, output, tmp_path):
