@@ -45,25 +45,33 @@ def lights_head(amplitudes: Phasors, levels: Floats, crop_margin: float) -> bool
     deep = np.abs(layout.skin @ amplitudes[0]).max() > policy.DEEP_SHARE
     most_error = policy.DEEP_FLICKER_ERROR if deep else policy.HAIR_FLICKER_ERROR
 
-    def has_share(region: Flags, least: float) -> bool:
-        """The least share is lowered by twice the error of its measurement, but never below the hair's."""
-        if not (total := weights @ region):
-            return False
-        share, *beside = shares @ (weights * region / total)
-        error = np.sqrt(np.sort(np.abs(beside) ** 2)[:-1].mean())  # one rate beside may hold a tone of its own
-        return bool(error < most_error and share.real > max(least - 2 * error, policy.HAIR_FLICKER_SHARE))
+    def is_lit(region: Flags) -> bool:
+        share, error = _share_in(shares, weights * region)
+        return error < most_error and share > policy.HAIR_FLICKER_SHARE
 
     unlikeness = _unlikeness(levels, layout.skin)
+    features = layout.face & (unlikeness >= np.sort(unlikeness[layout.face])[-layout.face.sum() // 8])
+    share, error = _share_in(shares, weights * features)
+    most_in_features = share + 2 * error  # eyes, brows, lips or a beard
+    if most_in_features < policy.HAIR_FLICKER_SHARE:
+        return False
     # A patch beside skin may hold some.
     other = cv2.erode(unlikeness.reshape(HEAD_PX, HEAD_PX), _NEIGHBOURS).ravel() > 1
-    if any(has_share(other & region, 0) for region in (layout.hair, layout.around)):
+    if is_lit(other & layout.hair) or is_lit(other & layout.around):
         return True
     # Hair can have the colour of skin. But no pulse is equally deep all over a face, in its eyes, and above it.
     face = weights * layout.face / (weights @ layout.face + 1e-30)
     spread, *beside = np.square(np.abs(shares - (shares @ face)[:, None])) @ face
-    features = layout.face & (unlikeness >= np.sort(unlikeness[layout.face])[-layout.face.sum() // 8])
     even = spread < policy.EVEN_SPREAD_SHARE**2 + policy.EVEN_NOISE_TIMES * np.mean(beside)
-    return bool(even) and has_share(features, policy.EYES_FLICKER_SHARE) and has_share(layout.hair, 0)
+    return bool(even) and most_in_features > policy.EYES_FLICKER_SHARE and is_lit(features) and is_lit(layout.hair)
+
+
+def _share_in(shares: Phasors, weights: Floats) -> tuple[float, float]:
+    """The weighted mean of the part that is in step with the skin, and its error."""
+    if not (total := weights.sum()):
+        return 0.0, np.inf
+    share, *beside = shares @ (weights / total)
+    return share.real, np.sqrt(np.sort(np.abs(beside) ** 2)[:-1].mean())  # one rate beside may hold a tone of its own
 
 
 def _weights(noise_powers: Floats, usable: Flags) -> Floats:

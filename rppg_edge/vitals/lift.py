@@ -2,12 +2,12 @@
 
 from functools import cache
 
-import cv2
 import numpy as np
 
 from rppg_edge.arrays import Flags, Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.respiration import RATES_BPM, sole_rate_bpm
+from rppg_edge.vitals.spectrum import smoothed
 
 _STEP_S = 0.2
 _BURST_S = 0.6  # over which a movement's size is judged
@@ -63,7 +63,7 @@ def _power(positions: Floats, seen: Flags, rate_hz: float) -> tuple[Floats, Floa
     known = missing[1:] + missing[:-1] == 0
     velocity = np.diff(places)
     velocity = (velocity - np.median(velocity[:, known], axis=1, keepdims=True)) * known
-    local = np.asarray(cv2.GaussianBlur(velocity**2, (0, 1), _BURST_S / _STEP_S)) + 1e-14
+    local = smoothed(velocity**2, _BURST_S / _STEP_S) + 1e-14
     weights = np.minimum(_BURST_POWER * np.median(local[:, known], axis=1, keepdims=True) / local, 1)
     weights *= known * np.sqrt(np.sin(np.pi * (np.arange(count - 1) + 0.5) / (count - 1)))
     weights /= weights.sum(1, keepdims=True)

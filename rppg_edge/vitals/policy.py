@@ -88,20 +88,22 @@ LEAST_CONFIDENCE = 0.8
 CLEAR_CORRELATION = 0.75
 # A rise counts as a beat from this share of the typical beat's. A dicrotic wave stays under it.
 BEAT_RISE_SHARE = 0.5
-# An interval is odd if it is this much longer, or shorter, than both its neighbours. Breathing does less.
+# An interval is odd if it is this much longer, or shorter, than its neighbours' mean. Breathing does less.
 ODD_INTERVAL_SHARE = 0.18
+# With one, the count of a window's beats must agree with its spectrum this well.
+BEAT_COUNT_BPM = 5.0
 # Odd intervals this close together are one episode: an early beat and the pause after it.
 EPISODE_S = 1.6
-# A rhythm is irregular with this many episodes in a window, or in the memory. A slow rate has a longer memory, because
-# it may be a rhythm whose every second beat is too weak to show. Set on BIDMC.
-EPISODES_IN_WINDOW, EPISODES_IN_MEMORY = 2, 3
-RHYTHM_MEMORY_S, SLOW_RHYTHM_MEMORY_S, SLOW_RHYTHM_BPM = 60.0, 180.0, 60.0
-# With one episode, the count of beats must agree with the spectrum this well.
-BEAT_COUNT_BPM = 5.0
+# So many episodes within this time make a rhythm irregular, and it is held to be so for a while: for longer at a slow
+# rate, which may be a rhythm whose every second beat is too weak to show. Set on BIDMC.
+EPISODES_IN_MEMORY, RHYTHM_MEMORY_S = 3, 60.0
+HOLD_S, SLOW_HOLD_S, SLOW_BPM = 60.0, 180.0, 60.0
 # A second rise in the mean beat is a beat of its own if it starts this near the bottom and is this tall, as shares of
-# the beat's height, or if it is of the least height and later than any dicrotic wave.
-SECOND_BEAT_START_SHARE, SECOND_BEAT_SHARE = 0.25, 0.2
-LATE_BEAT_S, LATE_BEAT_SHARE = 0.48, 0.03
+# the beat's height. By design, from early beats a third as tall as full ones. At a faster rate it comes when a
+# dicrotic wave does, and BIDMC has those as deep.
+SECOND_BEAT_START_SHARE, SECOND_BEAT_SHARE, SECOND_BEAT_BPM = 0.25, 0.2, 66.0
+# Under this rate, so is a low one that comes later than a dicrotic wave does. Set on BIDMC's record 39.
+LATE_BEAT_BPM, LATE_BEAT_S, LATE_BEAT_SHARE = 47.0, 0.36, 0.07
 
 # --- Beats and HRV ---
 

@@ -1,5 +1,7 @@
 """Compares the beats with the spectrum, whose peak is the heart rate only while the beats are alike and even."""
 
+from collections import deque
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,27 +17,33 @@ class Rhythm:
 
     def __init__(self, rate_hz: float) -> None:
         self._rate_hz = rate_hz
-        self._episodes_s: list[float] = []
+        self._episodes_s: deque[float] = deque([-np.inf] * policy.EPISODES_IN_MEMORY, policy.EPISODES_IN_MEMORY)
+        self._uneven_s = -np.inf  # when the rhythm was last plainly irregular
 
     def is_irregular(self, pulse: Floats, skin_rgb: Floats, peak_bpm: float, end_s: float) -> bool:
         """Take an unbroken window whose last sample is at `end_s`, and whose strongest rhythm is `peak_bpm`."""
         period = 60 * self._rate_hz / peak_bpm
-        uneven = False
-        if _likeness(pulse, -skin_rgb[:, 1], period) > policy.CLEAR_CORRELATION:
-            wave = smoothed(pulse, min(self._rate_hz / 20, period / 12)) - smoothed(pulse, period)
-            beats = _beat_rises(wave)
+        signals = np.array([pulse, -skin_rgb[:, 1]])
+        miscounted = False
+        if _likeness(signals, period) > policy.CLEAR_CORRELATION:
+            waves = smoothed(signals, min(self._rate_hz / 20, period / 12)) - smoothed(signals, period)
+            beats = _beat_rises(waves[0])
             beats_s = end_s + (beats - len(pulse) + 1) / self._rate_hz
-            episodes_s = _episodes_s(beats_s)
-            known_s = self._episodes_s[-1] if self._episodes_s else -np.inf
-            self._episodes_s += [time_s for time_s in episodes_s if time_s > known_s + policy.EPISODE_S]
-            if episodes_s:
-                counted_bpm = 60 / np.diff(beats_s).mean()
-                uneven = abs(counted_bpm - peak_bpm) > policy.BEAT_COUNT_BPM
-                uneven |= len(episodes_s) >= policy.EPISODES_IN_WINDOW
-            uneven = uneven or _has_second_beat(wave, beats, period, self._rate_hz)
-        self._episodes_s = [time_s for time_s in self._episodes_s if time_s > end_s - policy.SLOW_RHYTHM_MEMORY_S]
-        memory_s = policy.SLOW_RHYTHM_MEMORY_S if peak_bpm < policy.SLOW_RHYTHM_BPM else policy.RHYTHM_MEMORY_S
-        return uneven or sum(time_s > end_s - memory_s for time_s in self._episodes_s) >= policy.EPISODES_IN_MEMORY
+            odd_s = _odd_intervals_s(beats_s)
+            for time_s in odd_s:
+                self._remember(time_s)
+            miscounted = bool(odd_s) and abs(60 / np.diff(beats_s).mean() - peak_bpm) > policy.BEAT_COUNT_BPM
+            if any(_has_second_beat(wave, beats, period, self._rate_hz) for wave in waves):
+                self._uneven_s = end_s
+        return miscounted or end_s - self._uneven_s < (
+            policy.SLOW_HOLD_S if peak_bpm < policy.SLOW_BPM else policy.HOLD_S
+        )
+
+    def _remember(self, time_s: float) -> None:
+        if time_s > self._episodes_s[-1] + policy.EPISODE_S:
+            self._episodes_s.append(time_s)
+            if time_s - self._episodes_s[0] < policy.RHYTHM_MEMORY_S:
+                self._uneven_s = max(self._uneven_s, time_s)
 
 
 def beats_per_cycle(signal: Floats, period: float, seen: Flags) -> int:
@@ -53,8 +61,8 @@ def beats_per_cycle(signal: Floats, period: float, seen: Flags) -> int:
     return best + 1 if mismatches[best] < policy.CYCLE_MISMATCH_SHARE * mismatches[0] else 1
 
 
-def _likeness(first: Floats, second: Floats, period: float) -> float:
-    first, second = (smoothed(signal, period / 10) - smoothed(signal, period / 2) for signal in (first, second))
+def _likeness(signals: Floats, period: float) -> float:
+    first, second = smoothed(signals, period / 10) - smoothed(signals, period / 2)
     return float(first @ second / np.sqrt((first @ first) * (second @ second) + 1e-30))
 
 
@@ -79,27 +87,24 @@ def _beat_rises(wave: Floats) -> Floats:
     return middles
 
 
-def _episodes_s(beats_s: Floats) -> list[float]:
-    """When intervals were unlike both their neighbours. A rate that only rises or falls has none."""
+def _odd_intervals_s(beats_s: Floats) -> list[float]:
+    """When intervals were unlike the mean of their neighbours. A rate that only rises or falls has none."""
     changes = np.diff(np.log(np.diff(beats_s)))
-    odd = (changes[1:] * changes[:-1] < 0) & (
-        np.minimum(abs(changes[1:]), abs(changes[:-1])) > policy.ODD_INTERVAL_SHARE
-    )
-    episodes_s: list[float] = []
-    for time_s in beats_s[2:-1][odd].tolist():
-        if not episodes_s or time_s > episodes_s[-1] + policy.EPISODE_S:
-            episodes_s.append(time_s)
-    return episodes_s
+    odd = (changes[1:] * changes[:-1] < 0) & (np.abs(np.diff(changes)) / 2 > policy.ODD_INTERVAL_SHARE)
+    times_s: list[float] = beats_s[2:-1][odd].tolist()
+    return times_s
 
 
 def _has_second_beat(wave: Floats, beats: Floats, period: float, rate_hz: float) -> bool:
     """Whether the mean cycle holds another rise, too weak to count each time, that is no dicrotic wave."""
     beats = beats[beats + period < len(wave)]
-    if len(beats) < 2:
+    rate_bpm = 60 * rate_hz / period
+    if len(beats) < 2 or rate_bpm > policy.SECOND_BEAT_BPM:
         return False
     cycle = np.interp(beats[:, None] + _PHASES * period, np.arange(len(wave)), wave).mean(0)
     cycle = (cycle - cycle.min()) / (np.ptp(cycle) + 1e-30)
     starts, ends = _rises(cycle)
     heights, delays_s = cycle[ends] - cycle[starts], (ends - cycle.argmax()) / len(_PHASES) * period / rate_hz
     apart = (cycle[starts] < policy.SECOND_BEAT_START_SHARE) & (heights > policy.SECOND_BEAT_SHARE)
-    return bool((apart | ((delays_s > policy.LATE_BEAT_S) & (heights > policy.LATE_BEAT_SHARE))).any())
+    late = (delays_s > policy.LATE_BEAT_S) & (heights > policy.LATE_BEAT_SHARE)
+    return bool(apart.any() or (late.any() and rate_bpm < policy.LATE_BEAT_BPM))

@@ -28,9 +28,9 @@ def tapered(signals: Floats) -> Floats:
     return (signals - signals @ trends.T @ trends) * taper
 
 
-def smoothed(signal: Floats, sigma: float) -> Floats:
-    """By a Gaussian, with `sigma` in samples. The ends are mirrored."""
-    return np.asarray(cv2.GaussianBlur(signal[None], (0, 1), sigma, borderType=cv2.BORDER_REFLECT))[0]  # type: ignore[no-any-return]
+def smoothed(signals: Floats, sigma: float) -> Floats:
+    """Each row by a Gaussian, with `sigma` in samples. The ends are mirrored."""
+    return np.asarray(cv2.GaussianBlur(signals, (0, 1), sigma, borderType=cv2.BORDER_REFLECT), signals.dtype)
 
 
 class Spectrum:
