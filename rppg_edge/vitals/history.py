@@ -35,6 +35,8 @@ class PulseHistory:
     def extend(self, window: Floats, end_s: float, heart_rate_bpm: float) -> Waveform:
         """Take a trusted window whose last sample is at `end_s`."""
         count = round(min((end_s - self.end_s) * self._rate_hz, self._capacity))
+        if count <= 0:
+            return Waveform((), (), ())
         fresh = np.concatenate([np.full(max(count - len(window), 0), np.nan), window[max(len(window) - count, 0) :]])
         self._pulse.extend(fresh)
         self.end_s = end_s

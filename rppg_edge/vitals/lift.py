@@ -29,9 +29,9 @@ def estimate_lift_bpm(positions: Floats, seen: Flags, rate_hz: float) -> float |
     # The shoulders say which rhythms may be breathing, and the head, which also nods, only chooses among them.
     scores = shoulders * (1 + head)
     peaks = np.flatnonzero((scores[1:-1] > scores[:-2]) & (scores[1:-1] >= scores[2:])) + 1
-    found = peaks[np.maximum(shoulders, np.sqrt(shoulders * head))[peaks] > needed]
+    found = peaks[shoulders[peaks] > needed]
     if not len(found):
-        found = peaks[head[peaks] > policy.HEAD_ALONE_TIMES * needed]
+        found = peaks[np.maximum(np.sqrt(shoulders * head), head / policy.HEAD_ALONE_TIMES)[peaks] > needed]
     if not len(found):
         return None
     peak = int(found[scores[found].argmax()])
@@ -46,6 +46,9 @@ def estimate_lift_bpm(positions: Floats, seen: Flags, rate_hz: float) -> float |
     rocking = sideways[part] * (sideways[part] > needed * sideways_noise[part])
     rocking = rocking[[peak, np.abs(RATES_BPM - RATES_BPM[peak] / 2).argmin()]].max()
     if not rocking / policy.ROCKING_TIMES**2 < power[part, peak] < policy.LARGEST_LIFT_FACE_SIZES**2:
+        return None
+    recent = positions[1, part, -round(policy.RECENT_LIFT_S * rate_hz) :]
+    if 2 * recent.var() < policy.RECENT_LIFT_SHARE**2 * power[part, peak]:
         return None
     return sole_rate_bpm(scores, peak)
 

@@ -89,19 +89,23 @@ CLEAR_CORRELATION = 0.75
 # A rise counts as a beat from this share of the typical beat's. A dicrotic wave stays under it.
 BEAT_RISE_SHARE = 0.5
 # An interval is odd if it is this much longer, or shorter, than its neighbours' mean. Breathing does less.
-ODD_INTERVAL_SHARE = 0.18
+ODD_INTERVAL_SHARE = 0.15
 # With one, the count of a window's beats must agree with its spectrum this well.
 BEAT_COUNT_BPM = 5.0
+# A window in which the skin swings this many times more than in a typical beat holds a movement, not an early beat.
+MOVEMENT_SWING_TIMES = 1.8
 # Odd intervals this close together are one episode: an early beat and the pause after it.
 EPISODE_S = 1.6
 # So many episodes within this time make a rhythm irregular, and it is held to be so for a while: for longer at a slow
 # rate, which may be a rhythm whose every second beat is too weak to show. Set on BIDMC.
 EPISODES_IN_MEMORY, RHYTHM_MEMORY_S = 3, 60.0
-HOLD_S, SLOW_HOLD_S, SLOW_BPM = 60.0, 180.0, 60.0
+HOLD_S, SLOW_HOLD_S, SLOW_BPM = 120.0, 180.0, 60.0
+# Meanwhile an even window is answered if its rate is not slow, and this share of the memory's are this near it.
+STEADY_SHARE, STEADY_BPM = 0.7, 4.0
 # A second rise in the mean beat is a beat of its own if it starts this near the bottom and is this tall, as shares of
 # the beat's height. By design, from early beats a third as tall as full ones. At a faster rate it comes when a
 # dicrotic wave does, and BIDMC has those as deep.
-SECOND_BEAT_START_SHARE, SECOND_BEAT_SHARE, SECOND_BEAT_BPM = 0.25, 0.2, 66.0
+SECOND_BEAT_START_SHARE, SECOND_BEAT_SHARE, SECOND_BEAT_BPM = 0.25, 0.17, 66.0
 # Under this rate, so is a low one that comes later than a dicrotic wave does. Set on BIDMC's record 39.
 LATE_BEAT_BPM, LATE_BEAT_S, LATE_BEAT_SHARE = 47.0, 0.36, 0.07
 
@@ -143,7 +147,9 @@ SMALLEST_LIFT_FACE_SIZES, LARGEST_LIFT_FACE_SIZES = 0.0005, 0.04
 # Something that moves this many times further sideways, at the same or half the rate, is rocking.
 ROCKING_TIMES = 2.0
 # Motion alone does not show life: a pulse must have been trusted this lately.
-LAST_PULSE_S = 20.0
+LAST_PULSE_S = 40.0
+# A held breath ends the rate: motion in the last seconds needs this share of the rhythm's size. They hold a slow breath.
+RECENT_LIFT_S, RECENT_LIFT_SHARE = 9.0, 0.25
 
 # --- Streams ---
 

@@ -94,14 +94,16 @@ class VitalsReader:
                 return replace(reading, status=Status.IRREGULAR_RHYTHM)
         reading = replace(reading, status=status, confidence=round(verdict.confidence, 3))
         if verdict.pulse is None or status is not Status.OK:
-            if status in (Status.OUT_OF_RANGE, Status.WARMING_UP):
+            if status in (Status.OUT_OF_RANGE, Status.IRREGULAR_RHYTHM, Status.WARMING_UP):
                 return reading
             status = disturbances.blame() or status
             if status is Status.NO_PULSE:
                 status = self._exposure_fault(policy.DIM_LEVEL, policy.GLARE_SHARE) or status
             return replace(reading, status=status)
 
-        waveform = self._history.extend(np.where(seen, verdict.pulse, np.nan), end_s, verdict.heart_rate_bpm)
+        stop = parts_of(seen)[-1].stop  # what has been seen since a loss may yet grow long enough to count
+        trusted = np.where(seen, verdict.pulse, np.nan)[:stop]
+        waveform = self._history.extend(trusted, end_s - (count - stop) / self._rate_hz, verdict.heart_rate_bpm)
         if end_s - self._beats_s >= _SLOW_PERIOD_S:
             self._beats_s = end_s
             self._read_beats(verdict.heart_rate_bpm, disturbances)

@@ -18,26 +18,37 @@ class Rhythm:
     def __init__(self, rate_hz: float) -> None:
         self._rate_hz = rate_hz
         self._episodes_s: deque[float] = deque([-np.inf] * policy.EPISODES_IN_MEMORY, policy.EPISODES_IN_MEMORY)
-        self._uneven_s = -np.inf  # when the rhythm was last plainly irregular
+        self._uneven_s = self._paired_s = -np.inf  # when beats last came unevenly, and in pairs
+        self._peaks: list[tuple[float, float]] = []  # the time and rate of each recent window
 
     def is_irregular(self, pulse: Floats, skin_rgb: Floats, peak_bpm: float, end_s: float) -> bool:
         """Take an unbroken window whose last sample is at `end_s`, and whose strongest rhythm is `peak_bpm`."""
         period = 60 * self._rate_hz / peak_bpm
-        signals = np.array([pulse, -skin_rgb[:, 1]])
         miscounted = False
-        if _likeness(signals, period) > policy.CLEAR_CORRELATION:
+        odd_s: list[float] = []
+        if shows_in_skin(pulse, skin_rgb, period):
+            signals = np.array([pulse, -skin_rgb[:, 1]])
             waves = smoothed(signals, min(self._rate_hz / 20, period / 12)) - smoothed(signals, period)
             beats = _beat_rises(waves[0])
             beats_s = end_s + (beats - len(pulse) + 1) / self._rate_hz
             odd_s = _odd_intervals_s(beats_s)
-            for time_s in odd_s:
-                self._remember(time_s)
             miscounted = bool(odd_s) and abs(60 / np.diff(beats_s).mean() - peak_bpm) > policy.BEAT_COUNT_BPM
-            if any(_has_second_beat(wave, beats, period, self._rate_hz) for wave in waves):
-                self._uneven_s = end_s
-        return miscounted or end_s - self._uneven_s < (
-            policy.SLOW_HOLD_S if peak_bpm < policy.SLOW_BPM else policy.HOLD_S
-        )
+            if _swing(waves[1], period) < policy.MOVEMENT_SWING_TIMES:
+                for time_s in odd_s:
+                    self._remember(time_s)
+                if any(_has_second_beat(wave, beats, period, self._rate_hz) for wave in waves):
+                    self._paired_s = end_s
+        steady = self._is_steady(peak_bpm, end_s)
+        if peak_bpm < policy.SLOW_BPM:
+            return miscounted or end_s - max(self._uneven_s, self._paired_s) < policy.SLOW_HOLD_S
+        held = end_s - self._uneven_s < policy.HOLD_S and (bool(odd_s) or not steady)
+        return miscounted or held or end_s == self._paired_s
+
+    def _is_steady(self, peak_bpm: float, end_s: float) -> bool:
+        """Early beats now and then leave the rate between them as it was."""
+        self._peaks = [peak for peak in self._peaks if peak[0] > end_s - policy.RHYTHM_MEMORY_S] + [(end_s, peak_bpm)]
+        near = sum(abs(rate_bpm - peak_bpm) < policy.STEADY_BPM for _, rate_bpm in self._peaks)
+        return near >= policy.STEADY_SHARE * len(self._peaks)
 
     def _remember(self, time_s: float) -> None:
         if time_s > self._episodes_s[-1] + policy.EPISODE_S:
@@ -61,9 +72,18 @@ def beats_per_cycle(signal: Floats, period: float, seen: Flags) -> int:
     return best + 1 if mismatches[best] < policy.CYCLE_MISMATCH_SHARE * mismatches[0] else 1
 
 
-def _likeness(signals: Floats, period: float) -> float:
+def shows_in_skin(pulse: Floats, skin_rgb: Floats, period: float) -> bool:
+    """Whether the skin itself plainly darkens with each of the model's beats, which are `period` samples long."""
+    signals = np.array([pulse, -skin_rgb[:, 1]])
     first, second = smoothed(signals, period / 10) - smoothed(signals, period / 2)
-    return float(first @ second / np.sqrt((first @ first) * (second @ second) + 1e-30))
+    return bool(first @ second > policy.CLEAR_CORRELATION * np.sqrt((first @ first) * (second @ second)))
+
+
+def _swing(wave: Floats, period: float) -> float:
+    """The largest swing within a beat's length, over the typical one."""
+    length = min(round(period), len(wave))
+    swings = np.sort(np.ptp(wave[len(wave) % length :].reshape(-1, length), axis=1))
+    return float(swings[-1] / (swings[len(swings) // 2] + 1e-30))
 
 
 def _rises(wave: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -10,7 +10,7 @@ from rppg_edge.readings import Status
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.disturbances import Disturbances
 from rppg_edge.vitals.evidence import assess, confidence
-from rppg_edge.vitals.rhythm import beats_per_cycle
+from rppg_edge.vitals.rhythm import beats_per_cycle, shows_in_skin
 from rppg_edge.vitals.spectrum import BAND_BPM, Spectrum, divides, fundamental, may_be_harmonic
 from rppg_edge.vitals.tones import remove_tone
 
@@ -76,9 +76,10 @@ def _other_rate(
     A model can pass only part of a rhythm that it was not taught, so the skin's own colour is asked too.
     """
     rate_hz, skin = disturbances.rate_hz, disturbances.skin
+    period = 60 * rate_hz / rate_bpm
+    prominent = spectrum.prominence(rate_bpm) > policy.OUT_OF_RANGE_PROMINENCE
     if not _in_range(rate_bpm):
-        clear = spectrum.prominence(rate_bpm) > policy.OUT_OF_RANGE_PROMINENCE
-        return Status.OUT_OF_RANGE if clear else Status.NO_PULSE
+        return Status.OUT_OF_RANGE if prominent and shows_in_skin(pulse, skin_rgb, period) else Status.NO_PULSE
     for fast_bpm, power in skin.peaks(policy.FASTEST_BPM, policy.FASTEST_RHYTHM_BPM)[:1]:
         halved = any(divides(rate_bpm, fast_bpm, order, skin.resolution_bpm) for order in (2, 3))
         clear = skin.prominence(fast_bpm) > policy.OUT_OF_RANGE_PROMINENCE
@@ -89,14 +90,17 @@ def _other_rate(
             and not disturbances.explain(fast_bpm)
         ):
             return Status.OUT_OF_RANGE
-    period = 60 * rate_hz / rate_bpm
     for signal in (pulse, skin_rgb[:, 1]):
         beats = beats_per_cycle(signal, period, seen)
         if beats > 1 and rate_bpm / beats > policy.SLOWEST_RHYTHM_BPM:
             own = Spectrum(signal, rate_hz, seen)
             parts_bpm = [rate_bpm * part / beats for part in range(1, 2 * beats) if part != beats]
             if not disturbances.explain(max(parts_bpm, key=own.at)):
-                return Status.NO_PULSE if _in_range(rate_bpm / beats) else Status.OUT_OF_RANGE
+                if not prominent or _in_range(rate_bpm / beats):
+                    return Status.NO_PULSE
+                # One slow beat is strongest at its own rate, and a pair of unlike beats is not.
+                slow = skin.at(rate_bpm / beats) > 2 * skin.at(rate_bpm)
+                return Status.OUT_OF_RANGE if slow else Status.IRREGULAR_RHYTHM
     return None
 
 
