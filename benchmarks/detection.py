@@ -51,7 +51,7 @@ def pictures(paths: Iterable[Path]) -> Iterator[Pixels]:
     """Of a video, four frames, 60 apart."""
     for path in paths:
         if path.is_dir():
-            yield from pictures(sorted(path.iterdir()))
+            yield from pictures(sorted(path.glob("[!.]*")))
         elif path.suffix.lower() in (".jpg", ".png", ".gif", ".mp4", ".avi", ".mkv", ".webm"):
             with av.open(str(path)) as container:
                 for frame in itertools.islice(container.decode(video=0), 0, 181, 60):

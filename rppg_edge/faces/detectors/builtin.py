@@ -12,7 +12,7 @@ from rppg_edge.faces.network import SCAN_STRIDE_PX, SCAN_WINDOW_PX, WINDOW_FACES
 from rppg_edge.faces.sampling import thumbnail
 from rppg_edge.frames import Frame
 
-_PROPOSED_LOGIT = 0.0  # set with benchmarks/detection.py
+_PROPOSED_LOGIT = -1.0  # at 0, benchmarks/detection.py missed a face that the close network accepts
 _MOST_REFUSALS = 3  # in one region: clutter must not make a frame slow
 _SAME_PLACE = 0.35  # in face sizes
 

@@ -17,7 +17,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @click.option(
     "--yunet", type=click.Path(exists=True, dir_okay=False, path_type=Path), required=True, help="Labels them."
 )
-@click.option("--steps", type=click.IntRange(1), default=40_000, show_default=True)
+@click.option("--steps", type=click.IntRange(1), default=20_000, show_default=True)
 @click.option("-o", "--out", type=click.Path(file_okay=False, path_type=Path), required=True)
 def main(portraits: Path, footage: Path, backgrounds: Path, yunet: Path, steps: int, out: Path) -> None:
     labeller = Labeller(yunet)
