@@ -11,10 +11,10 @@ from rppg_edge.faces.face import Face
 from rppg_edge.faces.sampling import colour_samples
 from rppg_edge.frames import Frame
 
-# Set, with the two weights, so that different people filmed before one backdrop are further apart than this, and 97%
-# of views of one person, 3 s apart, are closer.
+# Set, with the two weights, on clips of some 35 people: 98% of pairs of people filmed before one backdrop are further
+# apart than this, and about 97% of views of one person, 3 s apart, are closer.
 SAME_PERSON = 0.55
-OTHER_TINT = 0.08  # of the skin, in log ratios of its colours. Speech, expressions and turns stayed under 0.06
+OTHER_TINT = 0.08  # of the skin, in log ratios of its colours. In those clips one person's stayed under 0.06
 _COLOUR_WEIGHT = 5.0
 _GRAY_PATTERN_WEIGHT = 1.3  # without colour, the pattern of light and shade must do all the work
 
