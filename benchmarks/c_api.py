@@ -2,7 +2,8 @@
 
 python benchmarks/c_api.py FACE.mp4 BUILD/read_nv12 [--frames 100000]     # Linux
 
-Both run at once and are fed in turns, so that they meet the same machine. The clip plays to and fro.
+Both run at once and are fed in turns, so that they meet the same machine. Then the example goes on alone, to show its
+memory. The clip plays to and fro.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from rppg_edge import open_source
 from rppg_edge.bench.scene import as_camera_gives
@@ -20,6 +22,8 @@ from rppg_edge.bench.scene import as_camera_gives
 RATE_HZ = 30
 TURN_FRAMES = 100
 WARM_FRAMES = 3000  # until the longest history is full
+COMPARED_FRAMES = 10_000
+SIZE_PX = 320, 240  # small, so that the work on the pixels does not hide the cost of the calls
 
 PYTHON_LOOP = """
 import sys, numpy as np, rppg_edge
@@ -47,34 +51,33 @@ def usage(process):
 
 def compare(source, example, count):
     with open_source(source) as video:
-        pictures = (cv2.resize(frame.to_bgr(), (640, 480)) for frame, _ in itertools.islice(video, 30 * RATE_HZ))
-        frames = [as_camera_gives(picture, "nv12") for picture in pictures]
+        pictures = (frame.to_bgr() for frame, _ in itertools.islice(video, 30 * RATE_HZ))
+        frames = [as_camera_gives(cv2.resize(bgr, SIZE_PX, interpolation=cv2.INTER_AREA), "nv12") for bgr in pictures]
     frames += frames[-2:0:-1]
-    layout = ["640", "480", str(RATE_HZ)]
-    with tempfile.TemporaryFile("w+") as ours, tempfile.TemporaryFile("w+") as pythons:
-        processes = [
+    layout = [*map(str, SIZE_PX), str(RATE_HZ)]
+    with tempfile.TemporaryFile("w+") as cpp_output, tempfile.TemporaryFile("w+") as python_output:
+        cpp, python = (
             subprocess.Popen([*command, *layout], stdin=subprocess.PIPE, stdout=output, pipesize=1 << 20)
-            for command, output in (([example], ours), ([sys.executable, "-c", PYTHON_LOOP], pythons))
-        ]
-        print("frames   C++ (MB)  Python (MB)")
-        for start in range(0, count, TURN_FRAMES):
-            for process in processes:
-                process.stdin.writelines(frames[index % len(frames)] for index in range(start, start + TURN_FRAMES))
-            done, now = start + TURN_FRAMES, [usage(process) for process in processes]
-            if done == WARM_FRAMES:
-                warm = now
-            if done == WARM_FRAMES or done % (count // 10) == 0:
-                print(f"{done:6}  {now[0][1]:9.1f}  {now[1][1]:11.1f}", flush=True)
-        for process, output in zip(processes, (ours, pythons), strict=True):
+            for command, output in (([example], cpp_output), ([sys.executable, "-c", PYTHON_LOOP], python_output))
+        )
+        cpu_s = {}
+        for done in range(TURN_FRAMES, count + 1, TURN_FRAMES):
+            for process in (cpp, python) if done <= COMPARED_FRAMES else (cpp,):
+                process.stdin.writelines(frames[index % len(frames)] for index in range(done - TURN_FRAMES, done))
+            if done in (WARM_FRAMES, COMPARED_FRAMES):
+                cpu_s[done] = np.array([usage(cpp)[0], usage(python)[0]])
+            if done == WARM_FRAMES or done % 10_000 == 0:
+                print(f"{done:6} frames: C++ holds {usage(cpp)[1]:.1f} MB", flush=True)
+        for process, output in ((cpp, cpp_output), (python, python_output)):
             process.communicate()
             output.seek(0)
-        lines, expected = ours.readlines(), pythons.readlines()
-    cpp_ms, python_ms = (
-        (end[0] - begin[0]) / (count - WARM_FRAMES) * 1e3 for begin, end in zip(warm, now, strict=True)
-    )
+        lines, expected = cpp_output.readlines(), python_output.readlines()[:-1]  # less the flush's
+    warm_s, whole_s = cpu_s.values()
+    cpp_ms, python_ms = (whole_s - warm_s) / (COMPARED_FRAMES - WARM_FRAMES) * 1e3
     print(f"CPU a frame, with reading the pipe: C++ {cpp_ms:.3f} ms, Python {python_ms:.3f} ms")
-    print(f"C++ over Python: {cpp_ms / python_ms:.3f}; with start-up {now[0][0] / now[1][0]:.3f}")
-    print(f"{len(lines)} readings, {sum('bpm' in line for line in lines)} with a rate; the same: {lines == expected}")
+    print(f"C++ over Python: {cpp_ms / python_ms:.3f}; with start-up {whole_s[0] / whole_s[1]:.3f}")
+    rates = sum("bpm" in line for line in expected)
+    print(f"{len(expected)} readings, {rates} with a rate; the same: {lines[: len(expected)] == expected}")
 
 
 if __name__ == "__main__":
@@ -83,4 +86,4 @@ if __name__ == "__main__":
     parser.add_argument("example")
     parser.add_argument("--frames", type=int, default=100_000)
     arguments = parser.parse_args()
-    compare(arguments.source, arguments.example, arguments.frames)
+    compare(arguments.source, arguments.example, max(arguments.frames, COMPARED_FRAMES))
