@@ -57,7 +57,7 @@ def _opencv() -> Finding:
     version = tuple(map(int, cv2.__version__.split(".")[:2]))
     found = f"{cv2.__version__} in {Path(cv2.__file__).parent}"
     if version < _OLDEST_OPENCV:
-        return Finding(OPENCV, "FAILED", f"{found} is older than 4.8; use a newer one in this environment")
+        return Finding(OPENCV, "warning", f"{found} is older than 4.8, the oldest supported; see the backends' tests")
     if version[0] > _NEWEST_OPENCV_MAJOR:
         return Finding(OPENCV, "warning", f"{found} is newer than any that was tested; see the backends' tests")
     return Finding(OPENCV, "ok", found)

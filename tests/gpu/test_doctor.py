@@ -76,7 +76,7 @@ def test_a_jetson_is_named_and_gets_its_own_remedies(tmp_path, monkeypatch, rele
     assert "apt install python3-libnvinfer" in probe.tensorrt_problem()
 
 
-@pytest.mark.parametrize(("version", "state"), [("4.6.0", "FAILED"), ("4.8.0", "ok"), ("5.1.0-dev", "ok")])
+@pytest.mark.parametrize(("version", "state"), [("4.6.0", "warning"), ("4.8.0", "ok"), ("5.1.0-dev", "ok")])
 def test_any_opencv_from_4_8_on_will_do(monkeypatch, version, state):
     monkeypatch.setattr(cv2, "__version__", version)
     finding = self_test.self_test("opencv", "lite")
