@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from rppg_edge.drawing import draw_head
 from rppg_edge.frames import PIXEL_FORMATS
 from rppg_edge.monitor import Monitor
 from rppg_edge.painting import Person, painted_frames, painted_scene, pulse_wave
@@ -16,14 +17,14 @@ def read_two_people(places, seconds):
     """For each rate that was reported: its time, its face's id, the rate, and which person that face was on."""
     random, rates = np.random.default_rng(0), []
     dither = random.uniform(0, 1, (8, 240, 240, 4)).astype(np.float32)
+    skins = [draw_head(240, person, 0.2 + 0.4 * person)[2].reshape(240, 240, 1) for person in (0, 1)]
+    absorption = [skin * np.float32([0.65, 1, 0.4, 0]) for skin in skins]  # in hair too, a rhythm would be a lamp
     with Monitor() as monitor:
         for index in range(seconds * 30):
             time_s, heads = index / 30, []
             for person, place in enumerate(places(time_s)):
                 blood = 0.006 * pulse_wave(time_s * RATES_BPM[person] / 60)
-                sprite = drawn(person, 0.2 + 0.4 * person) * (1 - blood * np.array([0.65, 1, 0.4, 0])).astype(
-                    np.float32
-                )
+                sprite = drawn(person, 0.2 + 0.4 * person) * (1 - np.float32(blood) * absorption[person])
                 sprite += dither[random.integers(8)]
                 heads.append((sprite.clip(0, 255).astype(np.uint8), place, 96))
             for reading in monitor.push(render(*heads), time_s):

@@ -12,7 +12,9 @@ from rppg_edge.faces.network import SCAN_STRIDE_PX, SCAN_WINDOW_PX, WINDOW_FACES
 from rppg_edge.faces.sampling import thumbnail
 from rppg_edge.frames import Frame
 
-_PROPOSED_LOGIT = -1.0  # at 0, benchmarks/detection.py missed a face that the close network accepts
+# At 0, benchmarks/detection.py missed one half-covered face. At -1 a search makes twice the close looks, which is too
+# costly while someone is being measured.
+_FIRST_FACE_LOGIT, _FURTHER_FACE_LOGIT = -1.0, 0.0
 _MOST_REFUSALS = 3  # in one region: clutter must not make a frame slow
 _SAME_PLACE = 0.35  # in face sizes
 
@@ -44,7 +46,7 @@ class BuiltinDetector(OpenedDetector):
         columns, rows = math.ceil(region.width_px / pitch_px), math.ceil(region.height_px / pitch_px)
         width, height = (SCAN_WINDOW_PX + SCAN_STRIDE_PX * (count - 1) for count in (columns, rows))
         answers = self._scan(thumbnail(frame, region.centre, step, width, height)).reshape(rows * columns, -1)
-        likely = np.flatnonzero(answers[:, 0] > _PROPOSED_LOGIT)
+        likely = np.flatnonzero(answers[:, 0] > (_FURTHER_FACE_LOGIT if region.known else _FIRST_FACE_LOGIT))
         for index in likely[np.argsort(-answers[likely, 0])].tolist():
             place = complex(index % columns - (columns - 1) / 2, index // columns - (rows - 1) / 2)
             yield read_answer(Face.at(region.centre + pitch_px * place, region.face_px), answers[index].tolist()).face
