@@ -9,12 +9,15 @@ from torch import Tensor
 
 from rppg_edge.arrays import Floats
 from rppg_edge.engines.manifest import StreamSpec
-from rppg_edge.vitals.evidence import assess, skin_weights
-from rppg_edge.vitals.policy import LONGEST_WINDOW_S, TOLERANCE_BPM
+from rppg_edge.vitals import policy
+from rppg_edge.vitals.evidence import Candidate, assess, skin_weights
+from rppg_edge.vitals.policy import LONGEST_WINDOW_S
+from rppg_edge.vitals.spectrum import Spectrum
 
 CLIP_S = LONGEST_WINDOW_S + 3
 # A stream's first, short windows, then full ones.
 _WINDOWS_S = ((0, 4.4), (0, 6.4), (0, 8.4), (0.4, LONGEST_WINDOW_S + 0.4), (2.5, LONGEST_WINDOW_S + 2.5))
+_DRIFT_BPM = 3.0  # the standard deviation of a resting rate's change over a few seconds
 _RIDGE = 1e-4
 
 
@@ -22,9 +25,17 @@ def fit_calibration(
     outputs: Iterable[tuple[Tensor, Tensor, Floats]], spec: StreamSpec, features: Sequence[str]
 ) -> dict[str, float]:
     """Logistic regression of being right on the named features, from frames, their true pulses and a model's."""
-    rows = [row for batch in outputs for row in _examples(*batch, spec)]
+    windows = [window for batch in outputs for window in _examples(*batch, spec)]
+    rows = [(found.evidence, found.rate_bpm - true_bpm) for found, true_bpm in windows]
+    if "follows" in features:  # the clips are too short to have a past, so each pulse is given one
+        drifts_bpm = np.random.default_rng(0).normal(0, _DRIFT_BPM, len(rows))
+        rows += [
+            (values | {"follows": 1.0}, error_bpm)
+            for (values, error_bpm), drift_bpm in zip(rows, drifts_bpm, strict=True)
+            if abs(error_bpm + drift_bpm) < policy.FOLLOWS_BPM
+        ]
     evidence = np.array([[values[name] for name in features] for values, _ in rows])
-    right = np.array([is_right for _, is_right in rows], float)
+    right = np.array([abs(error_bpm) <= policy.TOLERANCE_BPM for _, error_bpm in rows], float)
 
     def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
         logits = evidence @ weights
@@ -35,15 +46,17 @@ def fit_calibration(
     return dict(zip(features, weights.round(3).tolist(), strict=True))
 
 
-def _examples(
-    frames: Tensor, truths: Tensor, pulses: Floats, spec: StreamSpec
-) -> Iterable[tuple[dict[str, float], bool]]:
+def _examples(frames: Tensor, truths: Tensor, pulses: Floats, spec: StreamSpec) -> Iterable[tuple[Candidate, float]]:
+    """Each window that the range guard would let through, with its true rate: NaN without a pulse."""
     rate_hz = spec.frame_rate_hz
     weights = frames.new_tensor(skin_weights(spec.crop_px, spec.crop_margin))
     skins_rgb = (weights @ frames.flatten(2, 3)).double().cpu().numpy()
     for pulse, skin_rgb, truth in zip(pulses, skins_rgb, truths.cpu().numpy(), strict=True):
+        tones = Spectrum(truth, rate_hz).peaks(policy.SLOWEST_RHYTHM_BPM, policy.FASTEST_RHYTHM_BPM)
+        if tones and not policy.SLOWEST_BPM <= tones[0][0] <= policy.FASTEST_BPM:
+            continue
         for start_s, end_s in _WINDOWS_S:
             window = slice(round(start_s * rate_hz), round(end_s * rate_hz))
             found, true = (assess(each[window].astype(float), skin_rgb[window], rate_hz) for each in (pulse, truth))
-            if found:
-                yield found.evidence, true is not None and abs(found.rate_bpm - true.rate_bpm) <= TOLERANCE_BPM
+            if found and policy.SLOWEST_BPM <= found.rate_bpm <= policy.FASTEST_BPM:
+                yield found, true.rate_bpm if true else np.nan

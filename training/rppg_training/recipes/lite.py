@@ -32,7 +32,7 @@ _MAP_FRAMES = 8  # measured to read as well as 4, in two thirds of the time
 _GPU_BATCH_FACTOR = 8  # a GPU is idle unless it gets much work at a time; a CPU learns more from many small steps
 _LEARNING_RATE = 3e-3  # did better than a third of it, and than AdamW, in runs of 170 steps
 _CALIBRATION_BATCHES = 60
-_FEATURES = ("bias", "strength", "log_strength", "snr", "rival", "drift", "length")
+_FEATURES = ("bias", "strength", "log_strength", "snr", "rival", "length", "weakest", "follows")
 
 # Wider than the rates that are reported, so that a rate out of range is seen for what it is.
 _DRAWN = Conditions(rate_bpm=(30.0, 250.0))
@@ -124,7 +124,9 @@ class LiteRecipe(Recipe):
             banks[name] = ClipBank(makers[name], reels, self._folder / f"{seed}-{frames}" / name)
         return banks
 
-    def _draw(self, clips: SyntheticClips, banks: dict[str, ClipBank], index: int) -> tuple[Tensor, Tensor]:
+    def _draw(
+        self, clips: SyntheticClips, banks: dict[str, ClipBank], index: int, guarded: bool = False
+    ) -> tuple[Tensor, Tensor]:
         count, all_frames, pulses = clips.clip_frames, [], []
         for number, (name, part) in enumerate(self._parts.items()):
             dice = Dice(self._factor * part.clips, hash((clips.seed, index, number)) % 2**63, clips.device)
@@ -137,7 +139,7 @@ class LiteRecipe(Recipe):
                 frames[..., :3] = other_camera(dice, frames[..., :3])
                 frames = add_noise(dice, paint(dice, frames, scene.blood, _ON_FOOTAGE.darkness))
                 pulse = scene.body.pulse * scene.has_pulse[:, None]
-            all_frames.append(add_hazards(dice, frames, clips.spec.crop_margin))
+            all_frames.append(add_hazards(dice, frames, clips.spec.crop_margin, guarded))
             pulses.append(pulse)
         return torch.cat(all_frames), torch.cat(pulses)
 
@@ -147,7 +149,7 @@ class LiteRecipe(Recipe):
         clips = self._clips.remake(count, seed)
         banks = self._make_banks(seed, count + 8, _CALIBRATION_BATCHES, reused=False)
         for index in range(_CALIBRATION_BATCHES):
-            frames, truth = self._draw(clips, banks, index)
+            frames, truth = self._draw(clips, banks, index, guarded=True)
             yield frames, truth, self.network(frames).cpu().numpy()
 
 

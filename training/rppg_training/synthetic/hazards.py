@@ -62,17 +62,22 @@ def add_noise(dice: Dice, frames: Tensor) -> Tensor:
     return frames.addcmul_(dice.normal(*frames.shape[1:]), dice.log_uniform(*_CROP_NOISE_LEVELS, 1, 1, 1, 1))
 
 
-def add_hazards(dice: Dice, frames: Tensor, crop_margin: float) -> Tensor:
-    """Changes `frames` in place. None of these changes the right answer."""
+def add_hazards(dice: Dice, frames: Tensor, crop_margin: float, guarded: bool = False) -> Tensor:
+    """Changes `frames` in place, and not the right answer.
+
+    `guarded` leaves out lamps and losses, which the runtime deals with before it asks for a confidence.
+    """
     at = square_grid(frames.shape[2], crop_margin, dice.device)
     head = oval(at / dice.uniform(*_HEAD_HALF_SIZES, 1, 1, 1), 0, 0, 1, 1.2, edge=0.04)[:, None, ..., None]
-    _light_lamp(dice, frames, at, head)
+    if not guarded:
+        _light_lamp(dice, frames, at, head)
     rows = dice.chance(_PLAIN_ROOM_CHANCE).bool()
     frames[rows] = torch.lerp(dice.uniform(*_ROOM_LEVELS, 1, 1, 1, 1)[rows].clamp(0, 300), frames[rows], head[rows])
     frames.clamp_(0, 255)
     rows = dice.chance(_GREY_CHANCE).bool()
     frames[rows] = (frames[rows] @ frames.new_tensor(_LUMA))[..., None].expand(-1, -1, -1, -1, 3)
-    _lose_face(dice, frames)
+    if not guarded:
+        _lose_face(dice, frames)
     return frames
 
 
