@@ -34,7 +34,7 @@ class Candidate:
 
 
 def assess(
-    pulse: Floats, skin_rgb: Floats, rate_hz: float, seen: Flags | None = None, spectrum: Spectrum | None = None
+    pulse: Floats, skin_rgb: Floats | None, rate_hz: float, seen: Flags | None = None, spectrum: Spectrum | None = None
 ) -> Candidate | None:
     """None for a flat window. Calibrations are fitted on this, so that they weigh what the runtime computes."""
     spectrum = spectrum or Spectrum(pulse, rate_hz, seen)
@@ -71,7 +71,12 @@ def count_cycles(
 
 
 def gather_evidence(
-    pulse: Floats, spectrum: Spectrum, rate_bpm: float, skin_rgb: Floats, rate_hz: float, seen: Flags | None = None
+    pulse: Floats,
+    spectrum: Spectrum,
+    rate_bpm: float,
+    skin_rgb: Floats | None,
+    rate_hz: float,
+    seen: Flags | None = None,
 ) -> dict[str, float]:
     """Named features of a window. Stored models weigh them by name, so a name's meaning never changes."""
     power = spectrum.at(rate_bpm)
@@ -87,7 +92,7 @@ def gather_evidence(
     ends = slice(places[count - 1] + 1), slice(places[-count], None)
     parts_bpm = (_nearest_rate_bpm(pulse[end], rate_hz, rate_bpm, seen[end]) for end in ends)
     strength = math.sqrt(power + spectrum.at(2 * rate_bpm))
-    return {
+    evidence = {
         "bias": 1.0,
         "strength": min(strength, 1.5),
         "log_strength": math.log(min(strength, 1.5) + 0.02),
@@ -95,8 +100,10 @@ def gather_evidence(
         "rival": math.sqrt(min(next(others, 0.0) / power, 2)),
         "drift": math.log1p(max(abs(part_bpm - rate_bpm) for part_bpm in parts_bpm)),
         "length": math.log(len(places) / rate_hz / 10),
-        "skin": math.log1p(min(_prominence_in_skin(skin_rgb, rate_hz, rate_bpm, seen), 200)),
     }
+    if skin_rgb is not None:
+        evidence["skin"] = math.log1p(min(_prominence_in_skin(skin_rgb, rate_hz, rate_bpm, seen), 200))
+    return evidence
 
 
 def confidence(evidence: Mapping[str, float], calibration: Mapping[str, float]) -> float:

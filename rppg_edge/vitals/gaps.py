@@ -8,6 +8,8 @@ from rppg_edge.vitals import policy
 
 def parts_of(seen: Flags) -> list[slice]:
     """The unbroken runs of seen samples."""
+    if seen.all():
+        return [slice(0, len(seen))]
     edges = np.flatnonzero(np.diff(seen, prepend=False, append=False)).tolist()
     return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
 

@@ -9,7 +9,7 @@ from rppg_edge.vitals import policy
 from rppg_edge.vitals.beats import find_beats
 from rppg_edge.vitals.trace import Trace
 
-_BEAT_SEARCH_S = 15.0  # enough for a window's beats, and for a mean beat to time them by
+_BEAT_SEARCH_S = 12.0  # enough for a window's beats, and for a mean beat to time them by
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,9 @@ RESTLESS_LIGHT_SHARE = 0.004
 # By design: the first answer comes at 5 s, and a change of rate is followed within 10 s.
 SHORTEST_WINDOW_S = 4.1
 LONGEST_WINDOW_S = 10.0
-# A model's settling has passed for three slow beats in a real clip's first window.
-FEWEST_BEATS = 3.4
+# Under this rate a window needs this many beats. With fewer, a model's settling has passed for a pulse in a real
+# clip, and an early beat cannot be told from noise.
+VERY_SLOW_BPM, VERY_SLOW_FEWEST_BEATS = 47.0, 6.0
 # On each side of a loss, where a model still answers for the stand-in picture or the jump after it.
 GAP_MARGIN_S = 0.2
 # Seen samples between two losses count from this long: a beat at the slowest rate.
@@ -74,6 +75,9 @@ OTHER_TINT, OTHER_BRIGHTNESS = 0.25, 0.9
 BAND_SHARE, BAND_OVER_FLAT = 0.6, 1.4
 # No removal of a tone is exact, so what is under this share of its power may be more of it.
 MOST_TONES_REMOVED, LEFTOVER_SHARE = 2, 0.05
+# By design: once a whole window has passed these guards and the range's, a rate that stays this near is spared them
+# for this long. Whatever begins meanwhile cannot move it by more.
+CLEARED_BPM, CLEARED_S = 2.5, 3.5
 
 # --- Confidence ---
 
@@ -86,6 +90,8 @@ LEAST_CONFIDENCE = 0.8
 # Beats are judged where the skin's own brightness correlates this well with the model's output. Under it, in the
 # real clips, an odd beat is usually the model losing its way.
 CLEAR_CORRELATION = 0.75
+# Nor are they judged where noise is over this share of a beat's height. Set on POS at 172-195 bpm.
+BEAT_NOISE_SHARE = 0.07
 # A rise counts as a beat from this share of the typical beat's. A dicrotic wave stays under it.
 BEAT_RISE_SHARE = 0.5
 # An interval is odd if it is this much longer, or shorter, than its neighbours' mean. Breathing does less.
@@ -106,8 +112,10 @@ STEADY_SHARE, STEADY_BPM = 0.7, 4.0
 # the beat's height. By design, from early beats a third as tall as full ones. At a faster rate it comes when a
 # dicrotic wave does, and BIDMC has those as deep.
 SECOND_BEAT_START_SHARE, SECOND_BEAT_SHARE, SECOND_BEAT_BPM = 0.25, 0.17, 66.0
-# Under this rate, so is a low one that comes later than a dicrotic wave does. Set on BIDMC's record 39.
-LATE_BEAT_BPM, LATE_BEAT_S, LATE_BEAT_SHARE = 47.0, 0.36, 0.07
+# Either is first lowered by this many times the noise in the mean beat.
+SECOND_BEAT_NOISE_TIMES = 3.0
+# At a very slow rate, a low rise that comes later than a dicrotic wave does is a beat too. Set on BIDMC's record 39.
+LATE_BEAT_S, LATE_BEAT_SHARE = 0.36, 0.07
 
 # --- Beats and HRV ---
 
@@ -148,7 +156,7 @@ SMALLEST_LIFT_FACE_SIZES, LARGEST_LIFT_FACE_SIZES = 0.0005, 0.04
 ROCKING_TIMES = 2.0
 # Motion alone does not show life: a pulse must have been trusted this lately.
 LAST_PULSE_S = 40.0
-# A held breath ends the rate: motion in the last seconds needs this share of the rhythm's size. They hold a slow breath.
+# A held breath ends the rate: the last seconds, which hold one slow breath, need this share of the rhythm's size.
 RECENT_LIFT_S, RECENT_LIFT_SHARE = 9.0, 0.25
 
 # --- Streams ---

@@ -25,7 +25,7 @@ from rppg_edge.vitals.trace import Trace
 from rppg_edge.vitals.trust import judge
 
 _FEWEST_BACKGROUND_CELLS = 6
-_SLOW_PERIOD_S = 2.5  # vitals that span a minute need no new estimate each second
+_SLOW_PERIOD_S = 3.5  # vitals that span a minute need no new estimate each second
 
 
 class VitalsReader:
@@ -43,6 +43,7 @@ class VitalsReader:
         self._crop: Floats | None = None
         self._newest_s = 0.0
         self._history, self._rhythm = PulseHistory(self._rate_hz), Rhythm(self._rate_hz)
+        self._cleared_bpm, self._cleared_s = 0.0, -np.inf
         self._hrv: Hrv | None = None
         self._beats_breathing_bpm: float | None = None
         self._lift_bpm: float | None = None
@@ -85,8 +86,12 @@ class VitalsReader:
         if seen.sum() < policy.SHORTEST_WINDOW_S * self._rate_hz:
             return reading if known < self._window else replace(reading, status=Status.TOO_MUCH_MOTION)
         disturbances = self._disturbances(count, behind, seen)
-        verdict = judge(self._pulse.latest(count).astype(np.float64), disturbances, self._calibration)
-        status, end_s = verdict.status, self._newest_s - behind / self._rate_hz
+        end_s = self._newest_s - behind / self._rate_hz
+        cleared_bpm = self._cleared_bpm if end_s - self._cleared_s < policy.CLEARED_S else 0.0
+        verdict = judge(self._pulse.latest(count).astype(np.float64), disturbances, self._calibration, cleared_bpm)
+        status = verdict.status
+        if status is Status.OK and verdict.guarded and seen.sum() == self._window:
+            self._cleared_bpm, self._cleared_s = verdict.peak_bpm, end_s
         if verdict.pulse is not None and verdict.skin_rgb is not None:
             part = max(parts_of(seen), key=lambda part: part.stop - part.start)
             part_end_s = end_s - (count - part.stop) / self._rate_hz
@@ -94,7 +99,7 @@ class VitalsReader:
                 return replace(reading, status=Status.IRREGULAR_RHYTHM)
         reading = replace(reading, status=status, confidence=round(verdict.confidence, 3))
         if verdict.pulse is None or status is not Status.OK:
-            if status in (Status.OUT_OF_RANGE, Status.IRREGULAR_RHYTHM, Status.WARMING_UP):
+            if status in (Status.OUT_OF_RANGE, Status.IRREGULAR_RHYTHM):
                 return reading
             status = disturbances.blame() or status
             if status is Status.NO_PULSE:
@@ -135,7 +140,8 @@ class VitalsReader:
 
     def _with_lift(self, reading: Reading) -> Reading:
         """Motion shows breathing more directly than the beats do, and goes on showing it while the pulse is lost."""
-        if self._newest_s - self._history.end_s > policy.LAST_PULSE_S:
+        too_soon = self._motion.total < policy.BREATHING_SHORTEST_S * self._rate_hz
+        if too_soon or self._newest_s - self._history.end_s > policy.LAST_PULSE_S:
             return reading
         if self._newest_s - self._lift_s >= _SLOW_PERIOD_S:
             motion = self._motion.latest(self._minute).T

@@ -28,15 +28,18 @@ class Rhythm:
         odd_s: list[float] = []
         if shows_in_skin(pulse, skin_rgb, period):
             signals = np.array([pulse, -skin_rgb[:, 1]])
-            waves = smoothed(signals, min(self._rate_hz / 20, period / 12)) - smoothed(signals, period)
+            sigma = min(self._rate_hz / 20, period / 9)
+            waves = smoothed(signals, sigma) - smoothed(signals, period)
+            noises = _white_noise(signals) / np.sqrt(2 * np.sqrt(np.pi) * sigma)  # as much as smoothing leaves
             beats = _beat_rises(waves[0])
             beats_s = end_s + (beats - len(pulse) + 1) / self._rate_hz
-            odd_s = _odd_intervals_s(beats_s)
+            if noises[0] < policy.BEAT_NOISE_SHARE * _height(waves[0]):
+                odd_s = _odd_intervals_s(beats_s)
             miscounted = bool(odd_s) and abs(60 / np.diff(beats_s).mean() - peak_bpm) > policy.BEAT_COUNT_BPM
             if _swing(waves[1], period) < policy.MOVEMENT_SWING_TIMES:
                 for time_s in odd_s:
                     self._remember(time_s)
-                if any(_has_second_beat(wave, beats, period, self._rate_hz) for wave in waves):
+                if any(_has_second_beat(waves[row], noises[row], beats, period, self._rate_hz) for row in (0, 1)):
                     self._paired_s = end_s
         steady = self._is_steady(peak_bpm, end_s)
         if peak_bpm < policy.SLOW_BPM:
@@ -79,6 +82,16 @@ def shows_in_skin(pulse: Floats, skin_rgb: Floats, period: float) -> bool:
     return bool(first @ second > policy.CLEAR_CORRELATION * np.sqrt((first @ first) * (second @ second)))
 
 
+def _white_noise(signals: Floats) -> Floats:
+    """Each row's standard deviation. Fourth differences leave little of a pulse, and multiply a variance by 70."""
+    deviations: Floats = np.abs(np.diff(signals, 4)).mean(1) * np.sqrt(np.pi / 2 / 70)
+    return deviations
+
+
+def _height(wave: Floats) -> float:
+    return float(np.ptp(np.sort(wave)[[len(wave) // 20, -len(wave) // 20]]))
+
+
 def _swing(wave: Floats, period: float) -> float:
     """The largest swing within a beat's length, over the typical one."""
     length = min(round(period), len(wave))
@@ -97,9 +110,7 @@ def _rises(wave: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 def _beat_rises(wave: Floats) -> Floats:
     """The middle of each beat's rise, in samples."""
     starts, ends = _rises(wave)
-    tall = wave[ends] - wave[starts] > policy.BEAT_RISE_SHARE * np.ptp(
-        np.sort(wave)[[len(wave) // 20, -len(wave) // 20]]
-    )
+    tall = wave[ends] - wave[starts] > policy.BEAT_RISE_SHARE * _height(wave)
     starts, ends = starts[tall], ends[tall]
     # Each step of a rise weighs by its height.
     moments = np.concatenate([[0], np.cumsum(np.diff(wave) * (np.arange(len(wave) - 1) + 0.5))])
@@ -115,16 +126,17 @@ def _odd_intervals_s(beats_s: Floats) -> list[float]:
     return times_s
 
 
-def _has_second_beat(wave: Floats, beats: Floats, period: float, rate_hz: float) -> bool:
+def _has_second_beat(wave: Floats, noise: float, beats: Floats, period: float, rate_hz: float) -> bool:
     """Whether the mean cycle holds another rise, too weak to count each time, that is no dicrotic wave."""
     beats = beats[beats + period < len(wave)]
     rate_bpm = 60 * rate_hz / period
     if len(beats) < 2 or rate_bpm > policy.SECOND_BEAT_BPM:
         return False
     cycle = np.interp(beats[:, None] + _PHASES * period, np.arange(len(wave)), wave).mean(0)
+    doubt = policy.SECOND_BEAT_NOISE_TIMES * noise / np.sqrt(len(beats)) / (np.ptp(cycle) + 1e-30)
     cycle = (cycle - cycle.min()) / (np.ptp(cycle) + 1e-30)
     starts, ends = _rises(cycle)
-    heights, delays_s = cycle[ends] - cycle[starts], (ends - cycle.argmax()) / len(_PHASES) * period / rate_hz
+    heights, delays_s = cycle[ends] - cycle[starts] - doubt, (ends - cycle.argmax()) / len(_PHASES) * period / rate_hz
     apart = (cycle[starts] < policy.SECOND_BEAT_START_SHARE) & (heights > policy.SECOND_BEAT_SHARE)
     late = (delays_s > policy.LATE_BEAT_S) & (heights > policy.LATE_BEAT_SHARE)
-    return bool(apart.any() or (late.any() and rate_bpm < policy.LATE_BEAT_BPM))
+    return bool(apart.any() or (late.any() and rate_bpm < policy.VERY_SLOW_BPM))

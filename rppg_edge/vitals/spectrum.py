@@ -48,7 +48,10 @@ class Spectrum:
             bins = np.fft.rfft(tapered(part), length)
             power = bins.real**2 + bins.imag**2
             self.power += (power.sum(0) if power.ndim > 1 else power) * (weight / sum(weights))
-        self.bpm = np.arange(len(self.power)) * self._step_bpm
+
+    @property
+    def bpm(self) -> Floats:
+        return np.arange(len(self.power)) * self._step_bpm
 
     def between(self, low_bpm: float, high_bpm: float) -> Floats:
         return self.power[max(0, round(low_bpm / self._step_bpm)) : round(high_bpm / self._step_bpm) + 1]
@@ -78,8 +81,9 @@ class Spectrum:
 
     def snr_db(self, rate_bpm: float) -> float:
         """Power within 6 bpm of the rate and 12 of its double, against the rest of the band."""
-        band = (self.bpm >= BAND_BPM[0]) & (self.bpm <= BAND_BPM[1])
-        own = (np.abs(self.bpm - rate_bpm) <= 6) | (np.abs(self.bpm - 2 * rate_bpm) <= 12)
+        bpm = self.bpm
+        band = (bpm >= BAND_BPM[0]) & (bpm <= BAND_BPM[1])
+        own = (np.abs(bpm - rate_bpm) <= 6) | (np.abs(bpm - 2 * rate_bpm) <= 12)
         return float(10 * np.log10((self.power[band & own].sum() + 1e-30) / self.power[band & ~own].sum()))
 
 

@@ -24,10 +24,16 @@ class Verdict:
     peak_bpm: float = 0.0
     pulse: Floats | None = None
     skin_rgb: Floats | None = None
+    guarded: bool = False  # this window itself passed the guards
 
 
-def judge(pulse: Floats, disturbances: Disturbances, calibration: Mapping[str, float]) -> Verdict:
-    """Take out each rhythm that a disturbance explains, and judge the strongest that is left."""
+def judge(
+    pulse: Floats, disturbances: Disturbances, calibration: Mapping[str, float], cleared_bpm: float = 0.0
+) -> Verdict:
+    """Take out each rhythm that a disturbance explains, and judge the strongest that is left.
+
+    `cleared_bpm` is a rate that has just passed the guards, if there is one.
+    """
     rate_hz, skin_rgb = disturbances.rate_hz, disturbances.skin_rgb
     seen = np.ones(len(pulse), bool) if disturbances.seen is None else disturbances.seen
     status = Status.NO_PULSE
@@ -47,19 +53,21 @@ def judge(pulse: Floats, disturbances: Disturbances, calibration: Mapping[str, f
         # No removal is exact: what is left beside a tone, at its multiples or far below it may be more of the same.
         if power < least_power or any(_is_related(rate_bpm, bpm, spectrum.resolution_bpm) for bpm in removed_bpm):
             break
-        if (cause := disturbances.explain(rate_bpm, removed_bpm)) is None:
-            rhythm = Verdict(status, peak_bpm=rate_bpm, pulse=pulse, skin_rgb=skin_rgb)
-            if refusal := _other_rate(pulse, skin_rgb, spectrum, rate_bpm, disturbances, seen):
+        cleared = abs(rate_bpm - cleared_bpm) < policy.CLEARED_BPM and _in_range(rate_bpm)
+        if cleared or (cause := disturbances.explain(rate_bpm, removed_bpm)) is None:
+            rhythm = Verdict(status, peak_bpm=rate_bpm, pulse=pulse, skin_rgb=skin_rgb, guarded=not cleared)
+            if not cleared and (refusal := _other_rate(pulse, skin_rgb, spectrum, rate_bpm, disturbances, seen)):
                 return replace(rhythm, status=refusal)
             if may_be_harmonic(peaks, spectrum.resolution_bpm):
                 return rhythm
-            if rate_bpm / 60 * seen.sum() / rate_hz < policy.FEWEST_BEATS:
-                return Verdict(Status.WARMING_UP)
-            if (candidate := assess(pulse, skin_rgb, rate_hz, seen, spectrum)) is None:
+            weighs_skin = not calibration or "skin" in calibration
+            if (candidate := assess(pulse, skin_rgb if weighs_skin else None, rate_hz, seen, spectrum)) is None:
                 break
             chance = confidence(candidate.evidence, calibration)
             if chance < policy.LEAST_CONFIDENCE:
                 return replace(rhythm, confidence=chance)
+            if rate_bpm < min(policy.VERY_SLOW_BPM, 60 * policy.VERY_SLOW_FEWEST_BEATS * rate_hz / seen.sum()):
+                return replace(rhythm, status=Status.WARMING_UP)
             return replace(rhythm, status=Status.OK, heart_rate_bpm=candidate.rate_bpm, confidence=chance)
         status, tone_bpm = cause
         removed_bpm.append(tone_bpm)

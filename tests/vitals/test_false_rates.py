@@ -66,9 +66,9 @@ def test_the_ends_of_the_range_are_read(rate_bpm):
     assert read(wave(TIMES_S * rate_bpm / 60))[-1].heart_rate_bpm == pytest.approx(rate_bpm, abs=0.5)
 
 
-def test_three_beats_are_too_few():
-    readings = read(wave(TIMES_S * 40.2 / 60))
-    assert [reading.status for reading in readings[4:6]] == ["warming_up", "ok"]
+def test_a_very_slow_rate_waits_for_six_beats():
+    readings = read(wave(TIMES_S * 42 / 60))
+    assert [reading.status for reading in readings[4:9]] == ["warming_up"] * 4 + ["ok"]
 
 
 @pytest.mark.parametrize("rate_bpm", [60, 68, 87, 100, 120])
