@@ -69,7 +69,7 @@ def print_row(name, clips, answers):
     one_id = "-" if answers[0].ids is None else f"{sum(given.ids == 1 for given in answers)} of {len(clips)}"
     print(
         f"| {name} | {(errors_bpm <= RIGHT_BPM).sum() / len(seconds):.1%} of {len(seconds)} |"
-        f" {(errors_bpm > WRONG_BPM).sum()} of {len(errors_bpm)} | {errors_bpm.mean():.2f} |"
+        f" {(errors_bpm > WRONG_BPM).sum()} of {len(errors_bpm)} | {errors_bpm.mean() if len(errors_bpm) else np.nan:.2f} |"
         f" {sum(error <= RIGHT_BPM for error in summaries)} of {len(clips)} | {one_id} |"
     )
 

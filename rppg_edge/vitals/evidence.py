@@ -44,6 +44,7 @@ def assess(
     rate_bpm, scatter_bpm, weakest = count_cycles(pulse, rate_hz, peak_bpm, seen)
     evidence = gather_evidence(pulse, spectrum, peak_bpm, skin_rgb, rate_hz, seen)
     evidence |= {"slip": math.log1p(abs(rate_bpm - peak_bpm)), "scatter": math.log1p(scatter_bpm), "weakest": weakest}
+    evidence["follows"] = 0.0  # 1 where the rate continues a known one, which one window cannot tell
     return Candidate(peak_bpm, rate_bpm, evidence)
 
 

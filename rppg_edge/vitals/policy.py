@@ -84,6 +84,9 @@ CLEARED_BPM, CLEARED_S = 2.5, 3.5
 # It estimates the chance that there is a pulse, and that the rate is this close to its mean over the window.
 TOLERANCE_BPM = 3.0
 LEAST_CONFIDENCE = 0.8
+# By design: a rhythm follows a known rate if it is within a window's resolution of it, and a model may weigh that.
+# The rate stays known while a disturbance of 5 s passes through the window.
+FOLLOWS_BPM, FOLLOWS_S = 6.0, 15.0
 
 # --- Irregular rhythms ---
 

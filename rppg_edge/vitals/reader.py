@@ -17,6 +17,7 @@ from rppg_edge.vitals.evidence import skin_weights
 from rppg_edge.vitals.gaps import parts_of, usable
 from rppg_edge.vitals.history import PulseHistory
 from rppg_edge.vitals.hrv import Hrv, estimate_hrv
+from rppg_edge.vitals.known_rate import KnownRate
 from rppg_edge.vitals.lamps import HEAD_PX, follows_light
 from rppg_edge.vitals.lift import estimate_lift_bpm
 from rppg_edge.vitals.respiration import estimate_respiration_bpm, is_alias
@@ -44,6 +45,7 @@ class VitalsReader:
         self._newest_s = 0.0
         self._history, self._rhythm = PulseHistory(self._rate_hz), Rhythm(self._rate_hz)
         self._cleared_bpm, self._cleared_s = 0.0, -np.inf
+        self._known = KnownRate()
         self._hrv: Hrv | None = None
         self._beats_breathing_bpm: float | None = None
         self._lift_bpm: float | None = None
@@ -88,7 +90,9 @@ class VitalsReader:
         disturbances = self._disturbances(count, behind, seen)
         end_s = self._newest_s - behind / self._rate_hz
         cleared_bpm = self._cleared_bpm if end_s - self._cleared_s < policy.CLEARED_S else 0.0
-        verdict = judge(self._pulse.latest(count).astype(np.float64), disturbances, self._calibration, cleared_bpm)
+        pulse = self._pulse.latest(count).astype(np.float64)
+        verdict = judge(pulse, disturbances, self._calibration, cleared_bpm, self._known.at(end_s))
+        self._known.note(end_s, verdict.heart_rate_bpm, verdict.stands_alone)
         status = verdict.status
         if status is Status.OK and verdict.guarded and seen.sum() == self._window:
             self._cleared_bpm, self._cleared_s = verdict.peak_bpm, end_s

@@ -25,14 +25,19 @@ class Verdict:
     pulse: Floats | None = None
     skin_rgb: Floats | None = None
     guarded: bool = False  # this window itself passed the guards
+    stands_alone: bool = False  # it is OK without the help of a known rate
 
 
 def judge(
-    pulse: Floats, disturbances: Disturbances, calibration: Mapping[str, float], cleared_bpm: float = 0.0
+    pulse: Floats,
+    disturbances: Disturbances,
+    calibration: Mapping[str, float],
+    cleared_bpm: float = 0.0,
+    known_bpm: float = np.nan,
 ) -> Verdict:
     """Take out each rhythm that a disturbance explains, and judge the strongest that is left.
 
-    `cleared_bpm` is a rate that has just passed the guards, if there is one.
+    `cleared_bpm` is a rate that has just passed the guards, if there is one, and `known_bpm` the face's known rate.
     """
     rate_hz, skin_rgb = disturbances.rate_hz, disturbances.skin_rgb
     seen = np.ones(len(pulse), bool) if disturbances.seen is None else disturbances.seen
@@ -63,11 +68,15 @@ def judge(
             weighs_skin = not calibration or "skin" in calibration
             if (candidate := assess(pulse, skin_rgb if weighs_skin else None, rate_hz, seen, spectrum)) is None:
                 break
-            chance = confidence(candidate.evidence, calibration)
+            follows = float(abs(candidate.rate_bpm - known_bpm) < policy.FOLLOWS_BPM)
+            chance = confidence(candidate.evidence | {"follows": follows}, calibration)
             if chance < policy.LEAST_CONFIDENCE:
                 return replace(rhythm, confidence=chance)
             if rate_bpm < min(policy.VERY_SLOW_BPM, 60 * policy.VERY_SLOW_FEWEST_BEATS * rate_hz / seen.sum()):
                 return replace(rhythm, status=Status.WARMING_UP)
+            rhythm = replace(
+                rhythm, stands_alone=confidence(candidate.evidence, calibration) >= policy.LEAST_CONFIDENCE
+            )
             return replace(rhythm, status=Status.OK, heart_rate_bpm=candidate.rate_bpm, confidence=chance)
         status, tone_bpm = cause
         removed_bpm.append(tone_bpm)
