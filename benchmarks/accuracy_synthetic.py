@@ -27,6 +27,7 @@ def read_clip(video):
     with open_source(video) as source, Monitor() as lite, Monitor("pos") as pos:
         for frame, time_s in source:
             for model, monitor in (("lite", lite), ("pos", pos)):
+                policy.LEAST_CONFIDENCE = SHOWN_FROM if model == "lite" else 0.0  # POS's withheld rates count too
                 readings = monitor.push(frame, time_s)
                 rated[model] |= {int(r.time_s + 0.01): r for r in readings if r.heart_rate_bpm is not None}
 
@@ -61,11 +62,12 @@ def report(rows):
     for key in ("skin_tone", "motion", "codec"):
         for value in sorted({row[key] for row in lit}):
             print_group(value, [row for row in lit if row[key] == value])
-    print_group("dim", [row for row in alive if row["light"] != "lit"])
+    if dim := [row for row in alive if row["light"] != "lit"]:
+        print_group("dim", dim)
 
     print("\n| Confidence | Readings | Mean confidence | Right | Over 5 bpm off, or no pulse |")
     confidence, error_bpm = np.array([row["lite"] for row in rows if not np.isnan(row["lite"][1])]).T
-    for low, high in pairwise((0, 0.2, 0.5, 0.8, 0.9, 0.97, 1.001)):
+    for low, high in pairwise((0.8, 0.9, 0.97, 1.001)):
         inside = (confidence >= low) & (confidence < high)
         right, wrong = np.mean(error_bpm[inside] <= TOLERANCE_BPM), np.mean(error_bpm[inside] > 5)
         print(
@@ -76,6 +78,5 @@ def report(rows):
 
 
 if __name__ == "__main__":
-    policy.LEAST_CONFIDENCE = 0.0  # so that withheld rates can be scored too
     videos = sorted(path for path in Path(sys.argv[1]).glob("clip-*") if path.suffix in (".mp4", ".mkv"))
     report([row for video in videos for row in read_clip(video)])

@@ -65,11 +65,12 @@ def print_row(name, clips, answers):
     pairs = list(zip(clips, answers, strict=True))
     seconds = [(given.by_second.get(second), bpm) for clip, given in pairs for second, bpm in clip.by_second.items()]
     errors_bpm = np.array([abs(answer - bpm) for answer, bpm in seconds if answer])
+    mae_bpm = errors_bpm.mean() if len(errors_bpm) else np.nan
     summaries = [abs(given.summary_bpm - clip.mean_bpm) for clip, given in pairs if given.summary_bpm]
     one_id = "-" if answers[0].ids is None else f"{sum(given.ids == 1 for given in answers)} of {len(clips)}"
     print(
         f"| {name} | {(errors_bpm <= RIGHT_BPM).sum() / len(seconds):.1%} of {len(seconds)} |"
-        f" {(errors_bpm > WRONG_BPM).sum()} of {len(errors_bpm)} | {errors_bpm.mean() if len(errors_bpm) else np.nan:.2f} |"
+        f" {(errors_bpm > WRONG_BPM).sum()} of {len(errors_bpm)} | {mae_bpm:.2f} |"
         f" {sum(error <= RIGHT_BPM for error in summaries)} of {len(clips)} | {one_id} |"
     )
 
