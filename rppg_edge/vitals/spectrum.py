@@ -51,7 +51,7 @@ class Spectrum:
 
     @property
     def bpm(self) -> Floats:
-        return np.arange(len(self.power)) * self._step_bpm
+        return np.arange(len(self.power), dtype=np.float64) * self._step_bpm
 
     def between(self, low_bpm: float, high_bpm: float) -> Floats:
         return self.power[max(0, round(low_bpm / self._step_bpm)) : round(high_bpm / self._step_bpm) + 1]
