@@ -103,6 +103,9 @@ class Track:
         self._velocity, self._error, self._glide = 0j, (0j, 0j), (0j, 0j)
         self._renew(frame)
 
+    def put_off_check(self) -> None:
+        self._checked_s = self._time_s
+
     def hide(self, stranger: bool) -> None:
         """`stranger` says whether an unknown face is in its place."""
         self.stranger_s = min(self.stranger_s, self._time_s) if stranger else math.inf
@@ -118,6 +121,11 @@ class Track:
     def is_blank(self) -> bool:
         """Whether there is nothing in the picture to hold on to."""
         return self._template.is_blank
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether the picture still matches the one that a check last vouched for."""
+        return self.unbroken and not self._is_stale
 
     @property
     def _is_stale(self) -> bool:

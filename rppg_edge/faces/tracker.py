@@ -117,6 +117,9 @@ class FaceTracker:
         if not track.wants_check(urgent=crowded):
             return
         found = locate(frame, track.expected) if track.by_network else self._from_source(frame, track)
+        if found is None and track.by_network and track.is_unchanged and not crowded:
+            track.put_off_check()  # the network wavers on a hard face, such as one half in shadow
+            return
         if found is None:
             track.hide(stranger=False)
             any(self._resume(frame, track, *self._refined(frame, face)) for face in self._nearby(frame, track))

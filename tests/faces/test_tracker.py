@@ -339,3 +339,13 @@ def test_real_clips_give_one_unbroken_track_or_none(shared, name):
     history = [tracker.update(frame, time_s) for frame, time_s in decoded(shared / "data/clips" / name)]
     seen = {tuple((face.face_id, face.visible) for face in faces) for faces in itertools.islice(history, 15, None)}
     assert seen == ({()} if name == "no-face.mp4" else {((0, True),)})
+
+
+def test_a_face_that_has_not_changed_outlasts_the_networks_doubt(monkeypatch):
+    def doubted(time_s):
+        if time_s > 1:
+            monkeypatch.setattr("rppg_edge.faces.tracker.locate", lambda frame, guess: None)
+        return still(time_s) if time_s < 3 else render()
+
+    history = follow(doubted, 3.5, rate_hz=10)
+    assert [faces[0].visible for time_s, faces in history if time_s > 1] == [t < 3 for t, _ in history if t > 1]
