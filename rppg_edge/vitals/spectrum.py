@@ -51,7 +51,8 @@ class Spectrum:
 
     @property
     def bpm(self) -> Floats:
-        return np.arange(len(self.power), dtype=np.float64) * self._step_bpm
+        bpm: Floats = np.arange(len(self.power)) * self._step_bpm
+        return bpm
 
     def between(self, low_bpm: float, high_bpm: float) -> Floats:
         return self.power[max(0, round(low_bpm / self._step_bpm)) : round(high_bpm / self._step_bpm) + 1]
