@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.frames import Frame, Plane
 
+_SERIAL_BYTES = 60_000  # OpenCV 5 wakes its thread pool to warp into more than 64 KiB
+
 
 def gray_samples(frame: Frame, centre: complex, step: complex, width: int, height: int) -> Pixels:
     """Interpolated brightness on a grid about `centre`. `step` leads from one sample to the next."""
@@ -69,7 +71,14 @@ def warp(
         )
     )
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(cv2.warpAffine(samples, matrix, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE))
+    band_rows = max(1, _SERIAL_BYTES // (width * samples.nbytes // (samples.shape[0] * samples.shape[1])))
+    bands = []
+    for top in range(0, height, band_rows):
+        if top:
+            matrix[:, 2] += matrix[:, 1] * band_rows
+        size = width, min(band_rows, height - top)
+        bands.append(cv2.warpAffine(samples, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE))
+    return np.asarray(bands[0]) if len(bands) == 1 else np.concatenate(bands)
 
 
 def covering(middle: float, reach: float, length: int) -> tuple[int, int]:
