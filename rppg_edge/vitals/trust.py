@@ -111,7 +111,7 @@ def _other_rate(
         beats = beats_per_cycle(signal, period, seen)
         if beats > 1 and rate_bpm / beats > policy.SLOWEST_RHYTHM_BPM:
             own = Spectrum(signal, rate_hz, seen)
-            parts_bpm = [rate_bpm * part / beats for part in range(1, 2 * beats) if part != beats]
+            parts_bpm = [rate_bpm * part / beats for part in range(1, 4 * beats) if part % beats]
             if not disturbances.explain(max(parts_bpm, key=own.at)):
                 if not prominent or _in_range(rate_bpm / beats):
                     return Status.NO_PULSE

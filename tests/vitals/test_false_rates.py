@@ -127,3 +127,10 @@ def test_a_rate_needs_a_confidence_of_four_fifths(bias, status):
 
 def test_a_pulse_that_stops_is_not_read_on_from_the_windows_past():
     assert not rates(read(wave(TIMES_S * 1.2) * (TIMES_S < 8))[-2:])
+
+
+@pytest.mark.parametrize("times", [1.5, 2.5, 7 / 3])
+def test_a_lamp_that_falls_in_step_every_few_beats_is_no_irregular_rhythm(times):
+    lamp = flicker(54 * times, 0.01)
+    readings = read(wave(TIMES_S * 0.9), lamp=lamp, room_lamp=lamp)
+    assert readings[-1].heart_rate_bpm == pytest.approx(54, abs=1)
