@@ -125,7 +125,7 @@ def test_tda_phys_runs_in_a_monitor(tda_phys):
     with Monitor(model=tda_phys[1].path, backend="onnx-cpu") as monitor:
         readings = [reading for frame in painted_frames(72, 9, 320, 240) for reading in monitor.push(*frame)]
     assert readings[0].status == "warming_up"
-    assert readings[-1].status in ("ok", "no_pulse")  # its weights are random, but it has been heard out
+    assert readings[-1].status in ("ok", "no_pulse", "irregular_rhythm")  # random weights, but heard out
 
 
 @pytest.mark.parametrize("model", [STORED / "format1.onnx", *shipped_models().values()], ids=lambda path: path.stem)

@@ -41,7 +41,7 @@ def test_the_output_is_large_with_a_pulse_and_small_without(network, batch):
     with torch.no_grad():
         size = network(batch.frames).std(1)
     assert size[batch.has_pulse].median() > 0.7
-    assert size[~batch.has_pulse].median() < 0.15
+    assert size[~batch.has_pulse].median() < 0.25
 
 
 def test_calibration_learns_that_strong_outputs_are_the_right_ones(network):

@@ -11,8 +11,9 @@ from rppg_training.networks.streaming import Network
 from rppg_training.recipes.finetuning.footage import SeenPulse, frames_of, output_of
 
 _LONGEST_LAG_S = 0.5  # between a finger and a face, with the sensor's own delay
-_LEAST_CORRELATION = 0.3  # 10 s of band-passed noise seldom reaches it at any such lag
-_LEAST_SNR_DB = -3.0  # under the unlabelled limit, since the rate is known and not picked from noise
+# The best of several views and lags is taken. At 0.3 and -3 dB, up to three photographs in ten passed.
+_LEAST_CORRELATION = 0.45
+_LEAST_SNR_DB = 0.0
 # More blood darkens the skin, green most. The second projection is blind to changes of brightness.
 _SKIN_PROJECTIONS = ((0, -1, 0), (0.5, -1, 0.5))
 
