@@ -21,7 +21,8 @@ from rppg_training.recipes.loop import RunOptions
 from rppg_training.recipes.up_phys import weights_digest
 from tests.recipes.footage import BLOOD_RGB, cache_frames, face_video, face_videos
 
-CROSSTALK = np.array([[0.335, 0.665, 0], [0.57, 0.335, 0.095], [0.095, 0.38, 0.525]])  # red sees more green than green does
+# Red sees more green than green does.
+CROSSTALK = np.array([[0.335, 0.665, 0], [0.57, 0.335, 0.095], [0.095, 0.38, 0.525]])
 
 
 def banded(frames, rng):
