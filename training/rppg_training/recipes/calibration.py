@@ -22,7 +22,10 @@ _RIDGE = 1e-4
 
 
 def fit_calibration(
-    outputs: Iterable[tuple[Tensor, Tensor, Floats]], spec: StreamSpec, features: Sequence[str]
+    outputs: Iterable[tuple[Tensor, Tensor, Floats]],
+    spec: StreamSpec,
+    features: Sequence[str],
+    pulse_free_weight: float = 1.0,
 ) -> dict[str, float]:
     """Logistic regression of being right on the named features, from frames, their true pulses and a model's."""
     windows = [window for batch in outputs for window in _examples(*batch, spec)]
@@ -36,11 +39,13 @@ def fit_calibration(
         ]
     evidence = np.array([[values[name] for name in features] for values, _ in rows])
     right = np.array([abs(error_bpm) <= policy.TOLERANCE_BPM for _, error_bpm in rows], float)
+    shares = np.where(np.isnan([error_bpm for _, error_bpm in rows]), pulse_free_weight, 1.0)
+    shares /= shares.sum()
 
     def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
         logits = evidence @ weights
-        loss = np.mean(np.logaddexp(0, logits) - right * logits) + _RIDGE * weights @ weights
-        return loss, evidence.T @ (expit(logits) - right) / len(right) + 2 * _RIDGE * weights
+        loss = shares @ (np.logaddexp(0, logits) - right * logits) + _RIDGE * weights @ weights
+        return loss, evidence.T @ (shares * (expit(logits) - right)) + 2 * _RIDGE * weights
 
     weights = minimize(loss_and_gradient, np.zeros(len(features)), jac=True, method="BFGS").x
     return dict(zip(features, weights.round(3).tolist(), strict=True))

@@ -32,6 +32,8 @@ _MAP_FRAMES = 8  # measured to read as well as 4, in two thirds of the time
 _GPU_BATCH_FACTOR = 8  # a GPU is idle unless it gets much work at a time; a CPU learns more from many small steps
 _LEARNING_RATE = 3e-3  # did better than a third of it, and than AdamW, in runs of 170 steps
 _CALIBRATION_BATCHES = 60
+# In the fit of the confidence. At 1 it was too ready to believe a clip without a pulse, and 4 cost real seconds.
+_PULSE_FREE_WEIGHT = 2.5
 _FEATURES = ("bias", "strength", "log_strength", "snr", "rival", "length", "weakest", "follows")
 
 # Wider than the rates that are reported, so that a rate out of range is seen for what it is.
@@ -104,7 +106,9 @@ class LiteRecipe(Recipe):
         return {"loss": errors.mean()} | {name: each.mean() for name, each in zip(self._parts, by_part, strict=True)}
 
     def finish(self) -> None:
-        self.network.calibration = fit_calibration(self._unseen_outputs(), self.network.spec, _FEATURES)
+        self.network.calibration = fit_calibration(
+            self._unseen_outputs(), self.network.spec, _FEATURES, _PULSE_FREE_WEIGHT
+        )
         shutil.rmtree(self._folder)
 
     def _make_banks(self, seed: int, frames: int, batches: int, reused: bool) -> dict[str, ClipBank]:
