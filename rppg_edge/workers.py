@@ -4,13 +4,15 @@ import os
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import BrokenExecutor, Executor
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import closing
 from typing import Any, TypeVar
 
 _JobT = TypeVar("_JobT")
 _ResultT = TypeVar("_ResultT")
+_JOBS_A_WORKER = 2  # one running and one ready, which is as many as the pool passes on at once
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -60,14 +62,23 @@ def _map_in_pool(
     # The standard pool would run the caller's script again in each worker, or fork its threads.
     from joblib.externals.loky import ProcessPoolExecutor
 
-    pool: Any = ProcessPoolExecutor(
-        min(workers, len(jobs)), initializer=_start, initargs=(os.getpid(),), env=_ONE_THREAD
-    )
+    workers = min(workers, len(jobs))
+    pool: Any = ProcessPoolExecutor(workers, initializer=_start, initargs=(os.getpid(),), env=_ONE_THREAD)
+    waiting = deque(jobs)
+    futures: deque[Future[_ResultT]] = deque()
+    unfinished: set[Future[_ResultT]] = set()
     try:
-        futures = [pool.submit(function, job) for job in jobs][::-1]
-        while futures:
-            yield futures.pop().result()
+        while waiting or futures:
+            while waiting and len(unfinished) < _JOBS_A_WORKER * workers:
+                futures.append(pool.submit(function, waiting.popleft()))
+                unfinished.add(futures[-1])
+            unfinished = wait(unfinished, return_when=FIRST_COMPLETED).not_done
+            while futures and futures[0].done():
+                yield futures.popleft().result()
     finally:
+        # If it is killed with a job that it has not yet passed on, the pool's thread dies with a traceback.
+        while not all(future.running() or future.done() for future in futures):
+            time.sleep(0.001)
         pool.shutdown(kill_workers=True)
 
 

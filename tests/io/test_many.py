@@ -86,6 +86,14 @@ def test_a_job_that_kills_its_process_costs_only_its_own_result():
     assert list(map_in_processes(double_unless_two, [1, 2, 3], 2, lambda _: None)) == [2, None, 6]
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_leaving_early_with_many_jobs_to_go_stops_the_pool_quietly():
+    for _ in range(4):
+        results = map_in_processes(abs, list(range(-5000, 0)), 2, lambda _: None)
+        assert [next(results) for _ in range(5)] == [5000, 4999, 4998, 4997, 4996]
+        results.close()
+
+
 def test_an_interruption_keeps_the_rows_so_far_and_fails(folder, tmp_path):
     with start("measure", *[folder / "=1+1.mp4"] * 500, "--jobs", 2, "--summary", tmp_path / "a.csv") as process:
         process.stdout.readline()
