@@ -8,3 +8,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
+
+
+def median(values: Floats, axis: int = -1, keepdims: bool = False) -> Floats:
+    """As NumPy's, which takes five times as long on a small array, and imports numpy.ma in the middle of a stream."""
+    count = values.shape[axis]
+    middle: Floats = np.sort(values, axis).take([(count - 1) // 2, count // 2], axis).sum(axis, keepdims=keepdims) / 2
+    return middle

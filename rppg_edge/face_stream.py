@@ -16,6 +16,7 @@ from rppg_edge.vitals.context import CONTEXT_SIZE
 from rppg_edge.vitals.reader import VitalsReader
 
 READING_PERIOD_S = 1.0
+_PREPARE_AHEAD_S = 0.08  # two frames at 30 fps, of which at most one runs the model
 
 PulseListener = Callable[[int, Floats, Floats], None]  # takes a face's id, times in seconds, and the model's output
 
@@ -28,6 +29,7 @@ class FaceStream:
         self.due_s = time_s + READING_PERIOD_S
         self.gives_way_s = time_s + policy.PATIENCE_S  # from when another face may have its place
         self._engine, self._spec, self._origin_s, self._size_px = engine, engine.manifest.spec, origin_s, size_px
+        self._prepare_s = self.due_s - _PREPARE_AHEAD_S
         self._bridge = Bridge(self._spec.frame_rate_hz, origin_s)
         self._start()
 
@@ -55,15 +57,26 @@ class FaceStream:
     def has_step(self) -> bool:
         return len(self._waiting) >= self._spec.step_frames
 
+    def is_busy_at(self, time_s: float) -> bool:
+        """Whether a frame at this time is likely to run the model, or to work on a reading."""
+        return len(self._waiting) + 1 >= self._spec.step_frames or time_s >= self.due_s - _PREPARE_AHEAD_S
+
+    def wants_preparing(self, time_s: float) -> bool:
+        return time_s >= self._prepare_s and self.face.visible
+
+    def prepare(self) -> None:
+        """Do part of the next reading's work, so that no one frame takes long."""
+        self._prepare_s = math.inf
+        self.reader.prepare()
+
     def take_step(self) -> Floats:
         spec = self._spec
         times_s, samples, seen = zip(*self._waiting[: spec.step_frames], strict=True)
         del self._waiting[: spec.step_frames]
         self._unanswered_s += times_s
-        values = np.array(samples)
-        crops = np.ascontiguousarray(values[:, :-CONTEXT_SIZE]).reshape(spec.step_frames, -1, 3)
+        crops = np.array([values[:-CONTEXT_SIZE] for values in samples]).reshape(spec.step_frames, -1, 3)
         if real := spec.step_frames - times_s.count(math.inf):
-            contexts = values[:real, -CONTEXT_SIZE:]
+            contexts = np.array([values[-CONTEXT_SIZE:] for values in samples[:real]])
             self.reader.add_frames(crops[:real], contexts, times_s[real - 1], np.array(seen[:real]))
         return crops.reshape(spec.step_frames, spec.crop_px, spec.crop_px, 3)
 
@@ -86,6 +99,7 @@ class FaceStream:
     def read(self, time_s: float, camera_is_slow: bool) -> Reading:
         self.read_s = time_s
         self.due_s += READING_PERIOD_S * max(1, (time_s - self.due_s) // READING_PERIOD_S + 1)
+        self._prepare_s = self.due_s - _PREPARE_AHEAD_S
         return replace(self._read(time_s, camera_is_slow), box_id=self.face.box_id)
 
     def _read(self, time_s: float, camera_is_slow: bool) -> Reading:

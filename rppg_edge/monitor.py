@@ -17,6 +17,7 @@ from rppg_edge.faces.face import Face
 from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.frames import Frame, FrameData
 from rppg_edge.readings import BoxId, Reading, Status
+from rppg_edge.stages import StageTimer, untimed
 from rppg_edge.vitals.context import ContextSampler
 
 # Timestamps are rounded, so a reading may fall due a hair after the frame that should carry it.
@@ -27,6 +28,7 @@ class Monitor:
     """Reads the vitals of the faces in one camera's frames. Use each monitor from one thread at a time.
 
     `engine`, from `open_engine`, replaces `model` and `backend`; monitors may share one, and its opener closes it.
+    `timer` takes a stage's name, and gives a context manager in which that stage runs.
     """
 
     def __init__(
@@ -36,14 +38,16 @@ class Monitor:
         detector: DetectorChoice | None = "auto",
         max_faces: int = 4,
         engine: Engine | None = None,
+        timer: StageTimer = untimed,
     ) -> None:
-        self._tracker = FaceTracker(detector, max_faces)
+        self._timed = timer
+        self._tracker = FaceTracker(detector, max_faces, timer)
         self.detector_name = self._tracker.detector_name  # of the one that runs; None if boxes replace it
         self.engine = engine or open_engine(model, backend)
-        self.engine.prepare(max_faces)  # or the stream would stall when a second face arrives
+        self.engine.reserve(max_faces)  # or the stream would stall when a second face arrives
         self.faces: list[Face] = []  # where they were in the last frame
         self.on_pulse: PulseListener | None = None  # gets every sample, trusted or not
-        self._owns_engine = engine is None
+        self._owns_engine, self._max_faces = engine is None, max_faces
         self._streams: dict[int, FaceStream] = {}
         self._contexts = ContextSampler()
         self._clock = StreamClock()
@@ -78,17 +82,24 @@ class Monitor:
             return []
         readings = self._forget(previous_s) if tick is Tick.REWOUND else []
         time_s = self._clock.time_s
-        self.faces = self._track(picture, time_s, boxes, box_ids)
+        with self._timed("track"):
+            busy = any(stream.is_busy_at(time_s) for stream in self._streams.values())
+            self.faces = self._tracker.update(picture, time_s, boxes, box_ids, busy)
         present = {face.face_id for face in self.faces}
         readings += self._end([face_id for face_id in self._streams if face_id not in present], time_s)
-        if self.faces:
+        if not self.faces:
+            return readings
+        with self._timed("crop"):
             self._crop(picture, time_s)
-            self._infer()
-            due = [stream for stream in self._streams.values() if stream.due_s <= time_s + _EARLY_S]
-            readings += self._read(due)
-            for stream in due:
+            ran_model = self._infer()
+        for stream in self._streams.values():
+            if stream.due_s <= time_s + _EARLY_S:
+                readings.append(self._read(stream))
                 if time_s >= stream.gives_way_s:
                     self._tracker.give_way(stream.face.face_id)
+            elif not ran_model and stream.wants_preparing(time_s):
+                with self._timed("vitals"):
+                    stream.prepare()
         return readings
 
     def flush(self) -> list[Reading]:
@@ -98,15 +109,17 @@ class Monitor:
         self._infer()
         # The last frame's own reading lacks the samples that the model had yet to answer for.
         just_read = {face_id for face_id, stream in self._streams.items() if stream.read_s == self._clock.time_s}
-        readings = self._read(list(self._streams.values()))
+        readings = [self._read(stream) for stream in self._streams.values()]
         self._forget(self._clock.time_s)
         self._clock.reset()
         return [reading for reading in readings if reading.pulse or reading.face_id not in just_read]
 
     def close(self) -> None:
         self._forget(self._clock.time_s)
-        if self._owns_engine and not self._closed:
-            self.engine.close()
+        if not self._closed:
+            self.engine.release(self._max_faces)
+            if self._owns_engine:
+                self.engine.close()
         self._closed = True
 
     def __enter__(self) -> "Monitor":
@@ -114,11 +127,6 @@ class Monitor:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _track(
-        self, frame: Frame, time_s: float, boxes: ArrayLike | None, box_ids: Collection[BoxId] | None
-    ) -> list[Face]:
-        return self._tracker.update(frame, time_s, boxes, box_ids)
 
     def _crop(self, frame: Frame, time_s: float) -> None:
         spec, size_px = self.engine.manifest.spec, (frame.width, frame.height)
@@ -132,14 +140,21 @@ class Monitor:
         for face_id, crop in crop_faces(frame, self.faces, spec).items():
             self._streams[face_id].add(crop, contexts[face_id], time_s)
 
-    def _infer(self) -> None:
+    def _infer(self) -> bool:
+        """Whether any face had a step's frames."""
+        ran = False
         while ready := [stream for stream in self._streams.values() if stream.has_step]:
-            pulses = self.engine.step({stream.row: stream.take_step() for stream in ready})
+            steps = {stream.row: stream.take_step() for stream in ready}
+            with self._timed("engine"):
+                pulses = self.engine.step(steps)
             for stream in ready:
                 stream.add_pulse(pulses[stream.row], self.on_pulse)
+            ran = True
+        return ran
 
-    def _read(self, streams: Sequence[FaceStream]) -> list[Reading]:
-        return [stream.read(self._clock.time_s, self._clock.is_slow(stream.first_s)) for stream in streams]
+    def _read(self, stream: FaceStream) -> Reading:
+        with self._timed("vitals"):
+            return stream.read(self._clock.time_s, self._clock.is_slow(stream.first_s))
 
     def _end(self, face_ids: Sequence[int], time_s: float) -> list[Reading]:
         ended = [self._streams.pop(face_id) for face_id in face_ids]

@@ -16,16 +16,18 @@ from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.bench import machine
 from rppg_edge.bench.power import PowerLog
 from rppg_edge.bench.scene import FRAME_RATE_HZ, Scene, as_camera_gives
-from rppg_edge.bench.stages import TimedMonitor
+from rppg_edge.bench.stages import StageClock
 from rppg_edge.engines.backends import GPU_BACKENDS
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.faces.detectors.threads import opencv_on_this_thread
 from rppg_edge.frames import Frame
+from rppg_edge.monitor import Monitor
 
 FORMAT_VERSION = 1
 H264 = "h264"
 STAGES = ("decode", "detect", "track", "crop", "transfer", "engine", "vitals", "push", "end_to_end")
 _SLOW_LIMIT_S = 30.0  # a phase ends early, at a step of the model, once it has taken this long
+_MOST_FACES_IN_A_VIDEO = 8
 _TRANSFERS = 100
 _POWER_PERIOD_S = 0.4
 
@@ -61,15 +63,15 @@ def run_bench(settings: Settings) -> dict[str, Any]:
 
 
 def _measure(settings: Settings, clip: Path, launched: float) -> tuple[dict[str, Any], tuple[float, float]]:
-    scene = settings.scene
-    monitor = TimedMonitor(settings.model, settings.backend, settings.detector, max(4, scene.faces))
-    with monitor:
+    clock = StageClock()
+    max_faces = _MOST_FACES_IN_A_VIDEO if settings.video else max(4, settings.scene.faces)
+    with Monitor(settings.model, settings.backend, settings.detector, max_faces, timer=clock.time) as monitor:
         start_up_s = time.time() - launched
         inputs = _inputs(settings, clip)
-        _play(monitor, inputs, settings, settings.warm_up_s)
-        frames = _play(monitor, inputs, settings, settings.seconds)
+        _play(monitor, clock, inputs, settings, settings.warm_up_s)
+        frames = _play(monitor, clock, inputs, settings, settings.seconds)
         live_start = time.time()
-        live = _play(monitor, inputs, settings, settings.live_s, paced=True)
+        live = _play(monitor, clock, inputs, settings, settings.live_s, paced=True)
         live_span = live_start, time.time()
         memory_mb = machine.peak_memory_mb()
 
@@ -141,7 +143,7 @@ def _looped(clip: Path) -> Iterator[tuple[Frame, float]]:
         offset_s += time_s + 1 / FRAME_RATE_HZ
 
 
-def _seen(settings: Settings, monitor: TimedMonitor, clip: Path) -> dict[str, int]:
+def _seen(settings: Settings, monitor: Monitor, clip: Path) -> dict[str, int]:
     """The frame's size, and the number and size of its faces."""
     scene = settings.scene
     if not settings.video:
@@ -152,14 +154,14 @@ def _seen(settings: Settings, monitor: TimedMonitor, clip: Path) -> dict[str, in
 
 
 def _play(
-    monitor: TimedMonitor, inputs: _Inputs, settings: Settings, seconds: float, paced: bool = False
+    monitor: Monitor, clock: StageClock, inputs: _Inputs, settings: Settings, seconds: float, paced: bool = False
 ) -> list[dict[str, float]]:
     """For each frame, the seconds spent in each stage that ran, and what came of it."""
     pixel_format = "bgr" if settings.input_format == H264 else settings.input_format
     frames: list[dict[str, float]] = []
     began_s = time.perf_counter()
     for frame, time_s, costs in itertools.islice(inputs, max(1, round(seconds * FRAME_RATE_HZ))):
-        monitor.spent_s.clear()
+        clock.spent_s.clear()
         start_cpu_s, start_s = time.process_time(), time.perf_counter()
         readings = monitor.push(frame, time_s, pixel_format)
         end_s, end_cpu_s = time.perf_counter(), time.process_time()
@@ -169,7 +171,7 @@ def _play(
             {
                 "idle_cpu": time.process_time() - end_cpu_s,
                 **costs,
-                **monitor.spent_s,
+                **clock.spent_s,
                 "push": end_s - start_s,
                 "end_to_end": end_s - start_s + costs.get("decode", 0),
                 "cpu": end_cpu_s - start_cpu_s + costs.get("cpu", 0),
@@ -178,7 +180,7 @@ def _play(
                 "rates": sum(reading.heart_rate_bpm is not None for reading in readings),
             }
         )
-        if "engine" in monitor.spent_s and end_s - began_s > _SLOW_LIMIT_S:
+        if "engine" in clock.spent_s and end_s - began_s > _SLOW_LIMIT_S:
             break
     return frames
 

@@ -34,6 +34,13 @@ class Engine(ABC):
     def prepare(self, row_count: int) -> None:  # noqa: B027 - only GPU engines have anything to do
         """Do now any slow set-up that calls of up to this many rows would need."""
 
+    def reserve(self, row_count: int) -> None:
+        """Prepare for one more caller with up to this many rows, whose calls a GPU may join to the others'."""
+        self.prepare(row_count)
+
+    def release(self, row_count: int) -> None:  # noqa: B027
+        """Undo a `reserve`."""
+
     @abstractmethod
     def close(self) -> None:
         """Free what the engine holds."""

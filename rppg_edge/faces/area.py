@@ -5,6 +5,7 @@ roll, and is as strong as the pulse.
 """
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,38 +14,45 @@ from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.faces.sampling import covering, packed, warp
 from rppg_edge.frames import Plane
 
-SUMMED_UP_TO = 48  # cells a side. Finer grids are filtered and interpolated: float32 sums would be too coarse for them
+SUMMED_UP_TO = 48  # cells a side. Finer grids are interpolated: float32 sums would be too coarse for them
 _SERIAL_PX = 90_000  # OpenCV wakes its thread pool to write more than 98,304 pixels
 _PHASES = 32  # OpenCV 4 interpolates to this fraction of a sample
 
 
+class Thinning(NamedTuple):
+    """How a large region is made smaller before its cells are read. Both are powers of two."""
+
+    row_step: int  # one row stands for this many
+    block: int  # then each square of this side gives the mean of its middle four samples
+
+
 def area_means(
-    planes: tuple[Plane, ...], spans_px: tuple[int, int], centre: complex, step: complex, count: int, row_step: int
+    planes: tuple[Plane, ...], spans_px: tuple[int, int], centre: complex, step: complex, count: int, thinning: Thinning
 ) -> Floats:
     """Cells `step` apart about `centre`, from samples that span `spans_px`: float32 (count, count, channels).
 
-    Frame edges are replicated. With a `row_step`, one row stands for that many.
+    Frame edges are replicated.
     """
-    first = planes[0]
+    first, (row_step, block) = planes[0], thinning
     plane_height = first.pixels.shape[0] * first.y_span_px // spans_px[1] or 1
     plane_width = first.pixels.shape[1] * first.x_span_px // spans_px[0] or 1
     first_row = min((row_step - 1) // 2, plane_height - 1)
-    x_span, y_span = spans_px[0], spans_px[1] * row_step
-    x, y = centre.real / x_span, centre.imag / y_span + 0.5 - (first_row + 0.5) / row_step
+    x_span, y_span = spans_px[0] * block, spans_px[1] * row_step * block
+    x, y = centre.real / x_span, centre.imag / y_span + (0.5 - (first_row + 0.5) / row_step) / block
     width, height = max(abs(step) / x_span, 1.0), max(abs(step) / y_span, 1.0)  # of a box, in samples
     reach_px = (abs(step.real) + abs(step.imag)) * (count - 1) / 2
     x_reach, y_reach = reach_px / x_span + width / 2 + 1, reach_px / y_span + height / 2 + 1
-    left, right = covering(x, x_reach, plane_width)
-    top, bottom = covering(y, y_reach, len(range(first_row, plane_height, row_step)))
-    rows = slice(first_row + top * row_step, first_row + bottom * row_step, row_step)
-    parts = [_region(plane, spans_px, rows, left, right) for plane in planes]
+    left, right = covering(x, x_reach, plane_width // block or 1)
+    top, bottom = covering(y, y_reach, len(range(first_row, plane_height, row_step)) // block or 1)
+    rows = slice(first_row + top * block * row_step, first_row + bottom * block * row_step, row_step)
+    parts = [_region(plane, spans_px, rows, left * block, min(right * block, plane_width)) for plane in planes]
+    if block > 1:
+        parts = [_shrunk(part, right - left, block) for part in parts]
     region: Pixels = parts[0] if len(parts) == 1 else np.asarray(cv2.merge(parts))
     x, y = x - left, y - top
 
-    if count > SUMMED_UP_TO:
-        return warp(_smoothed(region, width, height), x, y, step, x_span, y_span, count, count).reshape(
-            count, count, -1
-        )
+    if count > SUMMED_UP_TO:  # so many cells that their rounding cancels, and whole numbers take a third of the time
+        return warp(region, x, y, step, x_span, y_span, count, count).astype(np.float32).reshape(count, count, -1)
     beyond = y_reach - y, y + y_reach - len(region), x_reach - x, x + x_reach - region.shape[1]
     if max(beyond) > 0:
         above, below, before, after = (max(math.ceil(samples), 0) for samples in beyond)
@@ -70,25 +78,13 @@ def _region(plane: Plane, spans_px: tuple[int, int], rows: slice, left: int, rig
         return packed(plane.pixels[rows, left:right])
     row_step = 1 if rows.step == 1 else rows.step * down
     fine = packed(plane.pixels[rows.start * down : rows.stop * down : row_step, left * across : right * across])
-    merged_rows = down if rows.step == 1 else 1
-    band_rows = merged_rows * (_SERIAL_PX // (right - left))
+    return _shrunk(fine, right - left, down if rows.step == 1 else 1)
+
+
+def _shrunk(pixels: Pixels, width: int, merged_rows: int) -> Pixels:
+    band_rows = merged_rows * (_SERIAL_PX // width)
     bands = [
-        cv2.resize(band, (right - left, math.ceil(len(band) / merged_rows)), interpolation=cv2.INTER_AREA)
-        for band in (fine[top : top + band_rows] for top in range(0, len(fine), band_rows))
+        cv2.resize(band, (width, math.ceil(len(band) / merged_rows)))
+        for band in (pixels[top : top + band_rows] for top in range(0, len(pixels), band_rows))
     ]
     return np.asarray(bands[0] if len(bands) == 1 else np.concatenate(bands))
-
-
-def _smoothed(region: Pixels, width: float, height: float) -> Floats:
-    """Interpolation will blur it further, by about as much as a box two samples wide."""
-    width, height = (math.sqrt(max(side**2 - 3.5, 1)) for side in (width, height))
-    if width == height == 1:
-        return region.astype(np.float32)
-    return np.asarray(cv2.sepFilter2D(region, cv2.CV_32F, _box(width), _box(height), borderType=cv2.BORDER_REPLICATE))
-
-
-def _box(width: float) -> Floats:
-    """A filter that averages over a fractional number of samples."""
-    half = math.ceil((width - 1) / 2)
-    weights: Floats = np.minimum((width + 1) / 2 - abs(np.arange(-half, half + 1)), 1.0)
-    return weights / width

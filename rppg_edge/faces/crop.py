@@ -8,16 +8,20 @@ import numpy as np
 
 from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.engines.manifest import StreamSpec
-from rppg_edge.faces.area import SUMMED_UP_TO, area_means
+from rppg_edge.faces.area import SUMMED_UP_TO, Thinning, area_means
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.sampling import is_packed
 from rppg_edge.frames import Frame, Plane
 
-_ALL_ROWS = 320  # a taller crop region is read from every second row, then every fourth, and so on
-_JOINT_CELL_PX = 5.0  # from here up, luma is averaged to the chroma's size and read together with it
-_HALVED_CELL_PX = 2.5  # from here up, a fine crop is read from means of 2 x 2 pixels
+# Reading memory is most of a crop's cost. A region of more rows than the first is read from every second row, from
+# twice the second from every fourth, and so on. That leaves at least 40,000 pixels, and four rows to a cell of 24.
+_ALL_ROWS, _MOST_SKIPPED_ROWS = 320, 200
+# In samples along a cell's side: from here up, luma is averaged to the chroma's size and read together with it, and
+# then squares of four samples are averaged. Either leaves enough samples to a cell for their rounding to cancel.
+_JOINT_CELL, _HALVED_CELL = 5.0, 6.0
+_FINE_CELL = 2.1  # the same for a fine crop, which is halved until interpolation blurs as much as a cell would
 _BLEND_OCTAVES = 0.02  # two ways of reading are mixed over this range of sizes, so that the crop never jumps
-_SCENE_GRID, _SCENE_SAMPLES = (8, 6), (128, 24)  # across and down: samples in one row share cache lines
+SCENE_GRID, _SCENE_SAMPLES = (8, 6), (128, 24)  # across and down: samples in one row share cache lines
 
 
 def crop_faces(frame: Frame, faces: Iterable[Face], spec: StreamSpec) -> dict[int, Floats]:
@@ -29,14 +33,15 @@ def crop_face(frame: Frame, face: Face, crop_px: int, margin: float) -> Floats:
     """The upright square of `margin` face sizes about a face: float32 RGB (crop_px, crop_px, 3), 0 to 255."""
     step = face.axis * margin / crop_px
     luma, chroma = frame.planes[:1], frame.planes[1:]
-    is_fine = crop_px > SUMMED_UP_TO
 
-    def read(reduced: bool) -> Floats:
-        groups = [frame.planes] if reduced or not chroma else [luma, chroma]
-        return frame.to_rgb([_cells(planes, reduced and is_fine, face.centre, step, crop_px) for planes in groups])
+    def read(joint: bool) -> Floats:
+        groups = [frame.planes] if joint else [luma, chroma]
+        return frame.to_rgb([_cells(planes, face.centre, step, crop_px) for planes in groups])
 
-    reduced_from_px = _HALVED_CELL_PX if is_fine else _JOINT_CELL_PX
-    crop = _blend(math.log2(abs(step) / reduced_from_px), read) if chroma or is_fine else read(False)
+    if not chroma:
+        return read(True)
+    joint_from_px = _FINE_CELL if crop_px > SUMMED_UP_TO else _JOINT_CELL
+    crop = _blend(math.log2(abs(step) / joint_from_px), read)
     return crop.clip(0.0, 255.0, out=crop)
 
 
@@ -44,16 +49,33 @@ def scene_cells(frame: Frame) -> Floats:
     """The mean colour of a 6 x 8 grid over the frame, from 64 fixed pixels a cell: float32 RGB (6, 8, 3)."""
     parts = [_scene_samples(plane.pixels) for plane in frame.planes]
     samples = (parts[0] if len(parts) == 1 else cv2.merge(parts)).astype(np.float32)
-    return frame.to_rgb([np.asarray(cv2.resize(samples, _SCENE_GRID, interpolation=cv2.INTER_AREA), np.float32)])
+    return frame.to_rgb([np.asarray(cv2.resize(samples, SCENE_GRID, interpolation=cv2.INTER_AREA), np.float32)])
 
 
-def _cells(planes: tuple[Plane, ...], halved: bool, centre: complex, step: complex, crop_px: int) -> Floats:
-    spans_px = (2, 2) if halved else (planes[-1].x_span_px, planes[-1].y_span_px)
-    octaves = math.log2(abs(step) * crop_px / spans_px[1] / max(_ALL_ROWS, 4 * crop_px))
+def _cells(planes: tuple[Plane, ...], centre: complex, step: complex, crop_px: int) -> Floats:
+    spans_px = planes[-1].x_span_px, planes[-1].y_span_px
+    cell, rows = abs(step) / spans_px[0], abs(step) * crop_px / spans_px[1]
+
+    def read(row_step: int, block: int) -> Floats:
+        return area_means(planes, spans_px, centre, step, crop_px, Thinning(row_step, block))
+
+    if crop_px > SUMMED_UP_TO:
+        return _doubling(cell / _FINE_CELL, lambda block: read(1, block))
+
+    def read_rows(row_step: int) -> Floats:
+        return _blend(math.log2(cell / _HALVED_CELL), lambda halved: read(row_step, 1 + halved))
+
+    def read_skipping(skips: bool) -> Floats:
+        return _doubling(rows / _MOST_SKIPPED_ROWS / 2, lambda more: read_rows(2 * more)) if skips else read_rows(1)
+
+    return _blend(math.log2(rows / _ALL_ROWS), read_skipping)
+
+
+def _doubling(ratio: float, read: Callable[[int], Floats]) -> Floats:
+    """`read(1)` up to a ratio of 1, `read(2)` up to 2, `read(4)` up to 4, and so on."""
+    octaves = math.log2(ratio)
     whole = max(math.floor(octaves), 0)
-    return _blend(
-        octaves - whole, lambda coarse: area_means(planes, spans_px, centre, step, crop_px, (1 + coarse) << whole)
-    )
+    return _blend(octaves - whole, lambda above: read((1 + above) << whole))
 
 
 def _blend(octaves: float, read: Callable[[bool], Floats]) -> Floats:

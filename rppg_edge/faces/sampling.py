@@ -15,6 +15,7 @@ from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.frames import Frame, Plane
 
 _SERIAL_BYTES = 60_000  # OpenCV 5 wakes its thread pool to warp into more than 64 KiB
+_BILINEAR_LOOKUP = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
 def gray_samples(frame: Frame, centre: complex, step: complex, width: int, height: int) -> Pixels:
@@ -63,22 +64,19 @@ def warp(
     samples: NDArray[Any], x: float, y: float, step: complex, x_span: int, y_span: int, width: int, height: int
 ) -> NDArray[Any]:
     """Interpolate a grid about sample (x, y). `step` is in frame pixels, of which each sample spans several."""
-    corner = -step * complex(width - 1, height - 1) / 2
-    matrix = np.array(
-        (
-            (step.real / x_span, -step.imag / x_span, x + corner.real / x_span - 0.5),
-            (step.imag / y_span, step.real / y_span, y + corner.imag / y_span - 0.5),
-        )
-    )
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    band_rows = max(1, _SERIAL_BYTES // (width * samples.nbytes // (samples.shape[0] * samples.shape[1])))
+    across, down, x_middle, y_middle = step.real, step.imag, (width - 1) / 2, (height - 1) / 2
+    left = x - 0.5 - (across * x_middle - down * y_middle) / x_span
+    top = y - 0.5 - (down * x_middle + across * y_middle) / y_span
+    matrix = np.array(((across / x_span, -down / x_span, left), (down / y_span, across / y_span, top)))
+    band_rows = _SERIAL_BYTES // (width * samples.strides[1]) or 1
+    if height <= band_rows:
+        return cv2.warpAffine(samples, matrix, (width, height), None, _BILINEAR_LOOKUP, cv2.BORDER_REPLICATE)
     bands = []
-    for top in range(0, height, band_rows):
-        if top:
-            matrix[:, 2] += matrix[:, 1] * band_rows
-        size = width, min(band_rows, height - top)
-        bands.append(cv2.warpAffine(samples, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE))
-    return np.asarray(bands[0]) if len(bands) == 1 else np.concatenate(bands)
+    for first in range(0, height, band_rows):
+        size = width, min(band_rows, height - first)
+        bands.append(cv2.warpAffine(samples, matrix, size, None, _BILINEAR_LOOKUP, cv2.BORDER_REPLICATE))
+        matrix[:, 2] += matrix[:, 1] * band_rows
+    return np.concatenate(bands)
 
 
 def covering(middle: float, reach: float, length: int) -> tuple[int, int]:

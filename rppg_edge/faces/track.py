@@ -18,7 +18,9 @@ _SUDDEN_CHANGE = 0.1  # speech and blinks stay under this
 _SLIGHT_CHANGE = 0.002
 _QUICK_CHANGE = 0.03  # a turn has begun
 
-_CHECK_EVERY_S, _URGENT_CHECK_EVERY_S = 1.0, 0.09
+_CHECK_EVERY_S, _URGENT_CHECK_EVERY_S = 1.02, 0.09  # at 1 s, each check would share its frame with a reading
+# A face that still matches its template this well has not moved under it. A third of the stale limit.
+_SETTLED_MISMATCH, _SETTLED_CHECK_EVERY_S = 0.04, 3.02
 _DEAD_BAND = 0.09  # in face sizes: about three times the network's scatter, so that a still face's square is still
 _GLIDE_S, _EASE_S = 1.0, 0.4  # slower than any pulse
 _HURRIED_ERROR = 0.18  # past this the head is turning, and keeping up matters more
@@ -79,7 +81,9 @@ class Track:
             return True
         urgent = urgent or not self.visible or self._is_stale
         urgent = urgent or self._last_change > _QUICK_CHANGE + 2 * self._usual_change
-        return self._time_s - self._checked_s >= (_URGENT_CHECK_EVERY_S if urgent else _CHECK_EVERY_S)
+        settled = self._mismatch < _SETTLED_MISMATCH and abs(self._error[0]) + abs(self._error[1]) / 2 < _DEAD_BAND
+        every_s = _URGENT_CHECK_EVERY_S if urgent else _SETTLED_CHECK_EVERY_S if settled else _CHECK_EVERY_S
+        return self._time_s - self._checked_s >= every_s
 
     def vouch(self, frame: Frame, found: Face) -> None:
         """Take in where a check saw this face."""

@@ -21,6 +21,7 @@ from rppg_edge.faces.track import Track
 from rppg_edge.faces.waiting import WaitingList
 from rppg_edge.frames import Frame
 from rppg_edge.readings import BoxId
+from rppg_edge.stages import StageTimer, untimed
 
 LONGEST_LOSS_S = 3.5  # 3 s of cover, and the time that a hand takes to come and go
 _STRANGER_S = 1.5  # a hidden track ends once someone else has been in its place for this long
@@ -39,12 +40,14 @@ _BETTER_LIKENESS = 0.7  # a face whose distance to another track is under this s
 class FaceTracker:
     """An id is never reused. Wherever a face does not plainly continue, it must look like the person that it was."""
 
-    def __init__(self, detector: DetectorChoice | None = "auto", max_faces: int = 4) -> None:
+    def __init__(
+        self, detector: DetectorChoice | None = "auto", max_faces: int = 4, timer: StageTimer = untimed
+    ) -> None:
         if not isinstance(max_faces, int | np.integer) or max_faces < 1:
             raise InputError(f"max_faces is {max_faces!r}; pass a whole number, 1 or more")
         self._detector = None if detector is None else open_detector(detector)
         self.detector_name = self._detector.name if self._detector else None
-        self._max_faces = max_faces
+        self._max_faces, self._timed = max_faces, timer
         self._ids = itertools.count()
         self.reset()
 
@@ -75,9 +78,17 @@ class FaceTracker:
         return True
 
     def update(
-        self, frame: Frame, time_s: float, boxes: ArrayLike | None = None, box_ids: Collection[BoxId] | None = None
+        self,
+        frame: Frame,
+        time_s: float,
+        boxes: ArrayLike | None = None,
+        box_ids: Collection[BoxId] | None = None,
+        busy: bool = False,
     ) -> list[Face]:
-        """The faces in the next frame, oldest first. `boxes`, rows of x, y, width and height, replace detection."""
+        """The faces in the next frame, oldest first. `boxes`, rows of x, y, width and height, replace detection.
+
+        `busy` says that the caller has much else to do for this frame, so that the search had better wait.
+        """
         if not math.isfinite(time_s):
             raise InputError(f"time_s is {time_s!r}; pass the frame's capture time as a finite number of seconds")
         boxed = faces_of_boxes(boxes, frame, box_ids)
@@ -97,7 +108,7 @@ class FaceTracker:
         self._end(self._finished(frame))
         if boxed is None and not self._has_boxes:
             self._waiting.check_one(lambda face: locate(frame, face) or self._detect_at(frame, face), self._clock_s)
-            self._look_for_more(frame, elapsed_s)
+            self._look_for_more(frame, elapsed_s, busy)
         self._admit(frame)
         return [track.face for track in self._tracks]
 
@@ -181,7 +192,8 @@ class FaceTracker:
         return [face for face in self._detect(frame, region) if face.separation(track.face) < _RETURN_REACH]
 
     def _detect(self, frame: Frame, region: Region) -> list[Face]:
-        return self._detector.detect(frame, region) if self._detector else []
+        with self._timed("detect"):
+            return self._detector.detect(frame, region) if self._detector else []
 
     def _finished(self, frame: Frame) -> set[Track]:
         ended = {
@@ -192,8 +204,9 @@ class FaceTracker:
             or not track.face.is_inside(*self._size)
         }
         for track, other in itertools.permutations([track for track in self._tracks if track.visible], 2):
-            merged = track.face.separation(other.face) < _SAME_PLACE / 2
-            if merged or (track.surprised and other.suits_better(frame, track)):  # lookalikes met, or swapped
+            separation = track.face.separation(other.face)
+            may_have_swapped = track.surprised and (other.surprised or separation < _RETURN_REACH)
+            if separation < _SAME_PLACE / 2 or (may_have_swapped and other.suits_better(frame, track)):  # lookalikes
                 ended |= {track, other}
         return ended
 
@@ -223,9 +236,9 @@ class FaceTracker:
         followed = [track.face for track in self._tracks]
         self._waiting.replace_with([box for box in spare if box.is_clear_of(followed)], self._clock_s)
 
-    def _look_for_more(self, frame: Frame, elapsed_s: float) -> None:
+    def _look_for_more(self, frame: Frame, elapsed_s: float, busy: bool) -> None:
         self._search = self._search or Search(*self._size)
-        for region in self._search.due(elapsed_s, is_empty=not self._tracks):
+        for region in self._search.due(frame, elapsed_s, [track.face for track in self._tracks], busy):
             known = *(track.face for track in self._tracks), *self._waiting.faces
             for face in self._detect(frame, replace(region, known=known)):
                 hidden = (t for t in self._tracks if not t.visible and face.separation(t.face) < _RETURN_REACH)

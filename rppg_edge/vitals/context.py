@@ -17,6 +17,8 @@ SHOULDERS = slice(POSE.stop, POSE.stop + 2 * REGIONS)  # how far each region has
 FRAME_INTERVAL = SHOULDERS.stop  # seconds since the frame before
 CELLS = slice(FRAME_INTERVAL + 1, FRAME_INTERVAL + 1 + GRID[0] * GRID[1] * 3)  # the scene's colours
 CONTEXT_SIZE = CELLS.stop
+# Every second frame at 30 fps. Holding a sample that long takes 6% from a flicker of 200 a minute.
+_SCENE_PERIOD_S = 0.045
 
 
 class ContextSampler:
@@ -24,19 +26,21 @@ class ContextSampler:
 
     def __init__(self) -> None:
         self._shoulders: dict[int, Shoulders] = {}
-        self._time_s = -np.inf
+        self._time_s = self._cells_s = -np.inf
+        self._cells: Floats = np.empty(0)
 
     def sample(self, frame: Frame, faces: Sequence[Face], time_s: float) -> dict[int, Floats]:
         """The context of each visible face, by its id. Call it once a frame, with every face being followed."""
         self._shoulders = {face.face_id: self._shoulders.get(face.face_id) or Shoulders() for face in faces}
         interval_s, self._time_s = min(abs(time_s - self._time_s), 1.0), time_s
         contexts: dict[int, Floats] = {}
-        cells = scene_cells(frame).ravel()
+        if abs(time_s - self._cells_s) >= _SCENE_PERIOD_S:
+            self._cells, self._cells_s = scene_cells(frame).ravel(), time_s
         for face in faces:
             if face.visible:
                 context = contexts[face.face_id] = np.empty(CONTEXT_SIZE, np.float32)
                 context[POSE] = face.x_px, face.y_px, face.size_px, face.roll_rad
                 context[SHOULDERS] = self._shoulders[face.face_id].follow(frame, face, time_s)
                 context[FRAME_INTERVAL] = interval_s
-                context[CELLS] = cells
+                context[CELLS] = self._cells
         return contexts

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats
+from rppg_edge.arrays import Flags, Floats, median
 from rppg_edge.readings import Status
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.lamps import lights_head, lights_most_cells
@@ -64,7 +64,7 @@ class Disturbances:
             return None
         green = self.background[:, : self.motion.shape[1] // lag * lag, 1]
         changes = np.diff(green.reshape(len(green), -1, lag).mean(2)) / (green.mean(1, keepdims=True) + 4)
-        restless = np.abs(np.median(changes, axis=0)).mean() > policy.RESTLESS_LIGHT_SHARE
+        restless = np.abs(median(changes, axis=0)).mean() > policy.RESTLESS_LIGHT_SHARE
         return Status.UNSTABLE_LIGHT if restless else None
 
     @cached_property

@@ -1,7 +1,7 @@
 """How far a window of a model's output supports its own rate."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,15 +34,23 @@ class Candidate:
 
 
 def assess(
-    pulse: Floats, skin_rgb: Floats | None, rate_hz: float, seen: Flags | None = None, spectrum: Spectrum | None = None
+    pulse: Floats,
+    skin_rgb: Floats | None,
+    rate_hz: float,
+    seen: Flags | None = None,
+    spectrum: Spectrum | None = None,
+    weighed: Collection[str] = (),
 ) -> Candidate | None:
-    """None for a flat window. Calibrations are fitted on this, so that they weigh what the runtime computes."""
+    """None for a flat window. Calibrations are fitted on this, so that they weigh what the runtime computes.
+
+    If `weighed` names any features, the costly ones that it does not name are left out.
+    """
     spectrum = spectrum or Spectrum(pulse, rate_hz, seen)
     if not (peaks := spectrum.peaks()):
         return None
     peak_bpm, _ = fundamental(peaks, spectrum.resolution_bpm)
     rate_bpm, scatter_bpm, weakest = count_cycles(pulse, rate_hz, peak_bpm, seen)
-    evidence = gather_evidence(pulse, spectrum, peak_bpm, skin_rgb, rate_hz, seen)
+    evidence = gather_evidence(pulse, spectrum, peak_bpm, skin_rgb, rate_hz, seen, weighed)
     evidence |= {"slip": math.log1p(abs(rate_bpm - peak_bpm)), "scatter": math.log1p(scatter_bpm), "weakest": weakest}
     evidence["follows"] = 0.0  # 1 where the rate continues a known one, which one window cannot tell
     return Candidate(peak_bpm, rate_bpm, evidence)
@@ -78,6 +86,7 @@ def gather_evidence(
     skin_rgb: Floats | None,
     rate_hz: float,
     seen: Flags | None = None,
+    weighed: Collection[str] = (),
 ) -> dict[str, float]:
     """Named features of a window. Stored models weigh them by name, so a name's meaning never changes."""
     power = spectrum.at(rate_bpm)
@@ -89,9 +98,6 @@ def gather_evidence(
     )
     seen = np.ones(len(pulse), bool) if seen is None else seen
     places = np.flatnonzero(seen)
-    count = round(0.6 * len(places))
-    ends = slice(places[count - 1] + 1), slice(places[-count], None)
-    parts_bpm = (_nearest_rate_bpm(pulse[end], rate_hz, rate_bpm, seen[end]) for end in ends)
     strength = math.sqrt(power + spectrum.at(2 * rate_bpm))
     evidence = {
         "bias": 1.0,
@@ -99,10 +105,14 @@ def gather_evidence(
         "log_strength": math.log(min(strength, 1.5) + 0.02),
         "snr": min(spectrum.snr_db(rate_bpm), 15) / 10,
         "rival": math.sqrt(min(next(others, 0.0) / power, 2)),
-        "drift": math.log1p(max(abs(part_bpm - rate_bpm) for part_bpm in parts_bpm)),
         "length": math.log(len(places) / rate_hz / 10),
     }
-    if skin_rgb is not None:
+    if not weighed or "drift" in weighed:
+        count = round(0.6 * len(places))
+        ends = slice(places[count - 1] + 1), slice(places[-count], None)
+        parts_bpm = (_nearest_rate_bpm(pulse[end], rate_hz, rate_bpm, seen[end]) for end in ends)
+        evidence["drift"] = math.log1p(max(abs(part_bpm - rate_bpm) for part_bpm in parts_bpm))
+    if skin_rgb is not None and (not weighed or "skin" in weighed):
         evidence["skin"] = math.log1p(min(_prominence_in_skin(skin_rgb, rate_hz, rate_bpm, seen), 200))
     return evidence
 

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats
+from rppg_edge.arrays import Flags, Floats, median
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.evidence import skin_weights
 from rppg_edge.vitals.tones import Phasors
 
 HEAD_PX = 24  # crops are kept at this size
+_ALL_COLOURS = np.ones(3, np.float32)  # a product sums so short an axis ten times as fast as `sum`
 _NEIGHBOURS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+_PADDED_DFT = np.exp(-1j * np.pi / HEAD_PX * np.outer(np.arange(2 * HEAD_PX), np.arange(HEAD_PX))).astype(np.complex64)
 
 
 def follows_light(levels: Floats) -> Flags:
@@ -28,9 +30,9 @@ def lights_most_cells(amplitudes: Phasors, least_power: float, together: bool) -
     `together`. Under bands each has its own phase, and must show the tone by itself.
     """
     tone = amplitudes[0]
-    if together and np.square(np.median([tone.real, tone.imag], axis=1)).sum() > least_power / 2:
+    if together and np.square(median(np.array([tone.real, tone.imag]), 1)).sum() > least_power / 2:
         return True
-    powers = np.square(np.abs(amplitudes)).sum(2)
+    powers = _power(amplitudes) @ _ALL_COLOURS
     return bool(np.mean(powers[0] > np.maximum(least_power, policy.TONE_PROMINENCE * powers[1:].mean(0))) > 0.5)
 
 
@@ -38,10 +40,10 @@ def lights_head(amplitudes: Phasors, levels: Floats, crop_margin: float) -> bool
     """Whether the tone that `ToneMeter` measured in a face's crop travels across it, or is in more than its skin."""
     layout = _layout(crop_margin)
     usable = follows_light(levels)
-    if _travels(amplitudes[0] * _weights(np.square(np.abs(amplitudes[1:])).mean(2), usable)[:, None]):
+    if _travels(amplitudes[0] * _weights(_power(amplitudes[1:]) @ _ALL_COLOURS, usable)[:, None]):
         return True
     shares = _shares_of_skin(amplitudes, layout)
-    weights = _weights(np.square(np.abs(shares[1:])), usable)
+    weights = _weights(_power(shares[1:]), usable)
     deep = np.abs(layout.skin @ amplitudes[0]).max() > policy.DEEP_SHARE
     most_error = policy.DEEP_FLICKER_ERROR if deep else policy.HAIR_FLICKER_ERROR
 
@@ -61,9 +63,14 @@ def lights_head(amplitudes: Phasors, levels: Floats, crop_margin: float) -> bool
         return True
     # Hair can have the colour of skin. But no pulse is equally deep all over a face, in its eyes, and above it.
     face = weights * layout.face / (weights @ layout.face + 1e-30)
-    spread, *beside = np.square(np.abs(shares - (shares @ face)[:, None])) @ face
+    spread, *beside = _power(shares - (shares @ face)[:, None]) @ face
     even = spread < policy.EVEN_SPREAD_SHARE**2 + policy.EVEN_NOISE_TIMES * np.mean(beside)
     return bool(even) and most_in_features > policy.EYES_FLICKER_SHARE and is_lit(features) and is_lit(layout.hair)
+
+
+def _power(phasors: Phasors) -> Floats:
+    power: Floats = (phasors * phasors.conj()).real
+    return power
 
 
 def _share_in(shares: Phasors, weights: Floats) -> tuple[float, float]:
@@ -76,8 +83,8 @@ def _share_in(shares: Phasors, weights: Floats) -> tuple[float, float]:
 
 def _weights(noise_powers: Floats, usable: Flags) -> Floats:
     """Each patch by its own noise, of which a few rates give only a rough idea."""
-    noise = noise_powers.mean(0)
-    weights: Floats = usable / (noise + np.median(noise) + 1e-14)
+    noise = noise_powers.sum(0)
+    weights: Floats = usable / (noise + (median(noise) + 1e-14))
     return weights
 
 
@@ -92,16 +99,17 @@ def _shares_of_skin(amplitudes: Phasors, layout: "_Layout") -> Phasors:
 
 def _travels(weighted: Phasors) -> bool:
     """A rolling shutter turns flicker into bands, of any width, along either axis of a turned camera."""
-    colour = weighted[:, np.abs(weighted).sum(0).argmax()].reshape(HEAD_PX, HEAD_PX)
-    waves = np.abs(np.fft.fft2(colour, (2 * HEAD_PX, 2 * HEAD_PX)))
-    return bool(waves.max() > max(policy.BAND_SHARE * np.abs(colour).sum(), policy.BAND_OVER_FLAT * waves[0, 0]))
+    sizes = np.abs(weighted.T).sum(1)
+    colour = weighted[:, sizes.argmax()].reshape(HEAD_PX, HEAD_PX)
+    waves = np.abs(_PADDED_DFT @ colour.astype(np.complex64) @ _PADDED_DFT.T)
+    return bool(waves.max() > max(policy.BAND_SHARE * sizes.max(), policy.BAND_OVER_FLAT * waves[0, 0]))
 
 
 def _unlikeness(levels: Floats, skin: Floats) -> Floats:
     """How far each patch's colour is from this face's own cheeks. Above 1 it is not skin."""
     offset = np.log((np.abs(levels) + 4) / (skin @ np.abs(levels) + 4))
-    brightness = offset.mean(1)
-    tint = np.linalg.norm(offset - brightness[:, None], axis=1)
+    brightness = offset @ _ALL_COLOURS / 3
+    tint = np.sqrt(np.square(offset - brightness[:, None]) @ _ALL_COLOURS)
     unlikeness: Floats = np.maximum(tint / policy.OTHER_TINT, np.abs(brightness) / policy.OTHER_BRIGHTNESS)
     return unlikeness
 

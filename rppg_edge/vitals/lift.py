@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats
+from rppg_edge.arrays import Flags, Floats, median
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.respiration import RATES_BPM, sole_rate_bpm
 from rppg_edge.vitals.spectrum import smoothed
@@ -65,16 +65,16 @@ def _power(positions: Floats, seen: Flags, rate_hz: float) -> tuple[Floats, Floa
     missing = (~seen[-count * step :]).reshape(count, step).sum(1)
     known = missing[1:] + missing[:-1] == 0
     velocity = np.diff(places)
-    velocity = (velocity - np.median(velocity[:, known], axis=1, keepdims=True)) * known
+    velocity = (velocity - median(velocity[:, known], axis=1, keepdims=True)) * known
     local = smoothed(velocity**2, _BURST_S / _STEP_S) + 1e-14
-    weights = np.minimum(_BURST_POWER * np.median(local[:, known], axis=1, keepdims=True) / local, 1)
+    weights = np.minimum(_BURST_POWER * median(local[:, known], axis=1, keepdims=True) / local, 1)
     weights *= known * np.sqrt(np.sin(np.pi * (np.arange(count - 1) + 0.5) / (count - 1)))
     weights /= weights.sum(1, keepdims=True)
     velocity -= (velocity * weights).sum(1, keepdims=True)
     turns_rad = 2 * np.pi * RATES_BPM / 60 * step / rate_hz
     sums = (2 * velocity * weights) @ _waves(step / rate_hz, 1 << count.bit_length())[: count - 1]
     power = np.square(sums).reshape(2, -1, 2, len(RATES_BPM)).sum(2)
-    return power / turns_rad**2, np.median(power, axis=2, keepdims=True) / turns_rad**2
+    return power / turns_rad**2, median(power, axis=2, keepdims=True) / turns_rad**2
 
 
 @cache

@@ -78,6 +78,10 @@ MOST_TONES_REMOVED, LEFTOVER_SHARE = 2, 0.05
 # By design: once a whole window has passed these guards and the range's, a rate that stays this near is spared them
 # for this long. Whatever begins meanwhile cannot move it by more.
 CLEARED_BPM, CLEARED_S = 2.5, 3.5
+# They are spared as long where they found nothing and the confidence stays under this, since no rate is at stake.
+BARREN_CONFIDENCE = 0.5
+# Any window's guards may be run on one that ends this much sooner: one step of the default model.
+PREPARED_S = 0.3
 
 # --- Confidence ---
 

@@ -1,11 +1,12 @@
 """Keeps what one face's stream has shown lately, and reads vitals from it."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats
+from rppg_edge.arrays import Flags, Floats, median
 from rppg_edge.engines.manifest import Manifest
 from rppg_edge.faces.face import Face
 from rppg_edge.readings import Reading, Status
@@ -23,10 +24,17 @@ from rppg_edge.vitals.lift import estimate_lift_bpm
 from rppg_edge.vitals.respiration import estimate_respiration_bpm, is_alias
 from rppg_edge.vitals.rhythm import Rhythm
 from rppg_edge.vitals.trace import Trace
-from rppg_edge.vitals.trust import judge
+from rppg_edge.vitals.trust import Verdict, clear_rate_bpm, judge
 
 _FEWEST_BACKGROUND_CELLS = 6
 _SLOW_PERIOD_S = 3.5  # vitals that span a minute need no new estimate each second
+
+
+class _Window(NamedTuple):
+    pulse: Floats
+    seen: Flags
+    end_s: float
+    disturbances: Disturbances
 
 
 class VitalsReader:
@@ -45,6 +53,8 @@ class VitalsReader:
         self._newest_s = 0.0
         self._history, self._rhythm = PulseHistory(self._rate_hz), Rhythm(self._rate_hz)
         self._cleared_bpm, self._cleared_s = 0.0, -np.inf
+        self._prepared_bpm, self._prepared_s = 0.0, -np.inf
+        self._barren_s = -np.inf
         self._known = KnownRate()
         self._hrv: Hrv | None = None
         self._beats_breathing_bpm: float | None = None
@@ -81,21 +91,55 @@ class VitalsReader:
             return reading
         return self._with_lift(self._with_pulse(reading))
 
-    def _with_pulse(self, reading: Reading) -> Reading:
+    def prepare(self) -> None:
+        """Run the guards just ahead of a reading, which then has half the work. What they refuse, it judges afresh."""
+        if not self._is_barren and (window := self._latest_window()):
+            self._prepared_bpm = clear_rate_bpm(window.pulse, window.disturbances, self._cleared_at(window.end_s))
+            self._prepared_s = window.end_s
+
+    def _latest_window(self) -> _Window | None:
         known = self._pulse.total - self._spec.delay_frames
+        if known < policy.SHORTEST_WINDOW_S * self._rate_hz:
+            return None
         count, behind = min(known, self._window), self._context.total - known
         seen = usable(self._seen.latest(count + behind) > 0, self._rate_hz)[:count]
         if seen.sum() < policy.SHORTEST_WINDOW_S * self._rate_hz:
-            return reading if known < self._window else replace(reading, status=Status.TOO_MUCH_MOTION)
-        disturbances = self._disturbances(count, behind, seen)
-        end_s = self._newest_s - behind / self._rate_hz
-        cleared_bpm = self._cleared_bpm if end_s - self._cleared_s < policy.CLEARED_S else 0.0
-        pulse = self._pulse.latest(count).astype(np.float64)
-        verdict = judge(pulse, disturbances, self._calibration, cleared_bpm, self._known.at(end_s))
+            return None
+        pulse, end_s = self._pulse.latest(count).astype(np.float64), self._newest_s - behind / self._rate_hz
+        return _Window(pulse, seen, end_s, self._disturbances(count, behind, seen))
+
+    @property
+    def _is_barren(self) -> bool:
+        """Whether the guards have just found nothing, in a window that had no pulse either."""
+        return self._newest_s - self._barren_s < policy.CLEARED_S
+
+    def _judge(self, window: _Window) -> Verdict:
+        """Spares the guards, which are most of the work, where they have just been run."""
+        pulse, seen, end_s, disturbances = window
+        prepared_bpm = self._prepared_bpm if end_s - self._prepared_s < policy.PREPARED_S else 0.0
+        cleared_bpm = prepared_bpm or self._cleared_at(end_s)
+        arguments = pulse, disturbances, self._calibration, cleared_bpm, self._known.at(end_s)
+        if self._is_barren and (glance := judge(*arguments, guards=False)).confidence < policy.BARREN_CONFIDENCE:
+            return glance
+        verdict = judge(*arguments)
+        if (verdict.guarded or prepared_bpm) and seen.sum() == self._window:
+            if verdict.status is Status.OK:
+                self._cleared_bpm, self._cleared_s = verdict.peak_bpm, end_s
+            elif verdict.status is Status.NO_PULSE and 0 < verdict.confidence < policy.BARREN_CONFIDENCE:
+                self._barren_s = self._newest_s
+        return verdict
+
+    def _cleared_at(self, end_s: float) -> float:
+        return self._cleared_bpm if end_s - self._cleared_s < policy.CLEARED_S else 0.0
+
+    def _with_pulse(self, reading: Reading) -> Reading:
+        if not (window := self._latest_window()):
+            warming_up = self._pulse.total - self._spec.delay_frames < self._window
+            return reading if warming_up else replace(reading, status=Status.TOO_MUCH_MOTION)
+        pulse, seen, end_s, disturbances = window
+        count, verdict = len(pulse), self._judge(window)
         self._known.note(end_s, verdict.heart_rate_bpm, verdict.stands_alone)
         status = verdict.status
-        if status is Status.OK and verdict.guarded and seen.sum() == self._window:
-            self._cleared_bpm, self._cleared_s = verdict.peak_bpm, end_s
         if verdict.pulse is not None and verdict.skin_rgb is not None:
             part = max(parts_of(seen), key=lambda part: part.stop - part.start)
             part_end_s = end_s - (count - part.stop) / self._rate_hz
@@ -188,7 +232,7 @@ def _shrunk(crops: Floats, crop_px: int) -> Floats:
 
 def _typical(intervals_s: Floats) -> float:
     """The mean of those that span no gap: a median alone would be off wherever times are rounded."""
-    return float(intervals_s[intervals_s <= 1.6 * np.median(intervals_s)].mean())
+    return float(intervals_s[intervals_s <= 1.6 * median(intervals_s)].mean())
 
 
 def _tenths(value: float | None) -> float | None:

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from numpy.fft import rfft
 
 from rppg_edge.arrays import Flags, Floats
 from rppg_edge.vitals import policy
@@ -43,9 +44,10 @@ class Spectrum:
         weights = [part.shape[-1] ** 2 for part in parts]
         self.resolution_bpm: float = 60 * rate_hz * sum(part.shape[-1] for part in parts) / sum(weights)
         self._step_bpm = 60 * rate_hz / length
+        self._peaks: dict[tuple[float, float], list[tuple[float, float]]] = {}
         self.power: Floats = np.full(length // 2 + 1, 1e-30)
         for part, weight in zip(parts, weights, strict=True):
-            bins = np.fft.rfft(tapered(part), length)
+            bins = rfft(tapered(part), length)
             power = bins.real**2 + bins.imag**2
             self.power += (power.sum(0) if power.ndim > 1 else power) * (weight / sum(weights))
 
@@ -73,6 +75,11 @@ class Spectrum:
 
     def peaks(self, low_bpm: float = BAND_BPM[0], high_bpm: float = BAND_BPM[1]) -> list[tuple[float, float]]:
         """(rate, power) of each local maximum, strongest first, placed between the grid's points by a parabola."""
+        if (low_bpm, high_bpm) not in self._peaks:
+            self._peaks[low_bpm, high_bpm] = self._find_peaks(low_bpm, high_bpm)
+        return self._peaks[low_bpm, high_bpm]
+
+    def _find_peaks(self, low_bpm: float, high_bpm: float) -> list[tuple[float, float]]:
         first = max(1, round(low_bpm / self._step_bpm))
         power = self.power[first - 1 : round(high_bpm / self._step_bpm) + 2]
         tops = np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))

@@ -34,10 +34,12 @@ def judge(
     calibration: Mapping[str, float],
     cleared_bpm: float = 0.0,
     known_bpm: float = np.nan,
+    guards: bool = True,
 ) -> Verdict:
     """Take out each rhythm that a disturbance explains, and judge the strongest that is left.
 
     `cleared_bpm` is a rate that has just passed the guards, if there is one, and `known_bpm` the face's known rate.
+    Without `guards` a verdict can refuse a window, but its rate must not be given.
     """
     rate_hz, skin_rgb = disturbances.rate_hz, disturbances.skin_rgb
     seen = np.ones(len(pulse), bool) if disturbances.seen is None else disturbances.seen
@@ -51,22 +53,18 @@ def judge(
         spectrum = Spectrum(pulse, rate_hz, seen)
         if not (peaks := spectrum.peaks()):
             break
-        rate_bpm, power = fundamental(peaks, spectrum.resolution_bpm)
-        for fast_bpm, fast_power in spectrum.peaks(BAND_BPM[1], policy.FASTEST_RHYTHM_BPM)[:1]:
-            if power < policy.FUNDAMENTAL_SHARE * fast_power:
-                rate_bpm, power = fast_bpm, fast_power
+        rate_bpm, power = _strongest(spectrum)
         # No removal is exact: what is left beside a tone, at its multiples or far below it may be more of the same.
         if power < least_power or any(_is_related(rate_bpm, bpm, spectrum.resolution_bpm) for bpm in removed_bpm):
             break
-        cleared = abs(rate_bpm - cleared_bpm) < policy.CLEARED_BPM and _in_range(rate_bpm)
+        cleared = _is_cleared(rate_bpm, cleared_bpm if guards else rate_bpm)
         if cleared or (cause := disturbances.explain(rate_bpm, removed_bpm)) is None:
             rhythm = Verdict(status, peak_bpm=rate_bpm, pulse=pulse, skin_rgb=skin_rgb, guarded=not cleared)
             if not cleared and (refusal := _other_rate(pulse, skin_rgb, spectrum, rate_bpm, disturbances, seen)):
                 return replace(rhythm, status=refusal)
             if may_be_harmonic(peaks, spectrum.resolution_bpm):
                 return rhythm
-            weighs_skin = not calibration or "skin" in calibration
-            if (candidate := assess(pulse, skin_rgb if weighs_skin else None, rate_hz, seen, spectrum)) is None:
+            if (candidate := assess(pulse, skin_rgb, rate_hz, seen, spectrum, calibration)) is None:
                 break
             follows = float(abs(candidate.rate_bpm - known_bpm) < policy.FOLLOWS_BPM)
             chance = confidence(candidate.evidence | {"follows": follows}, calibration)
@@ -83,6 +81,31 @@ def judge(
         least_power = max(least_power, policy.LEFTOVER_SHARE * power)
         pulse, skin_rgb = (remove_tone(signal, rate_hz, tone_bpm, seen) for signal in (pulse, skin_rgb))
     return Verdict(status)
+
+
+def clear_rate_bpm(pulse: Floats, disturbances: Disturbances, cleared_bpm: float) -> float:
+    """The window's strongest rhythm if it needs the guards and passes them, and otherwise 0."""
+    seen = np.ones(len(pulse), bool) if disturbances.seen is None else disturbances.seen
+    spectrum = Spectrum(pulse, disturbances.rate_hz, seen)
+    if not spectrum.peaks() or _is_cleared(rate_bpm := _strongest(spectrum)[0], cleared_bpm):
+        return 0.0
+    fault = disturbances.explain(rate_bpm) or _other_rate(
+        pulse, disturbances.skin_rgb, spectrum, rate_bpm, disturbances, seen
+    )
+    return 0.0 if fault else rate_bpm
+
+
+def _is_cleared(rate_bpm: float, cleared_bpm: float) -> bool:
+    return abs(rate_bpm - cleared_bpm) < policy.CLEARED_BPM and _in_range(rate_bpm)
+
+
+def _strongest(spectrum: Spectrum) -> tuple[float, float]:
+    """The rate and power of the rhythm to judge, which may be too fast to be a pulse."""
+    rate_bpm, power = fundamental(spectrum.peaks(), spectrum.resolution_bpm)
+    for fast_bpm, fast_power in spectrum.peaks(BAND_BPM[1], policy.FASTEST_RHYTHM_BPM)[:1]:
+        if power < policy.FUNDAMENTAL_SHARE * fast_power:
+            return fast_bpm, fast_power
+    return rate_bpm, power
 
 
 def _other_rate(

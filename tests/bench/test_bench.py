@@ -26,7 +26,7 @@ def test_the_command_reports_every_stage_of_a_real_measurement(tmp_path):
     assert set(timed) == {"decode", "detect", "track", "crop", "engine", "vitals", "push", "end_to_end"}
     assert all(0 < stage["p50_ms"] <= stage["p95_ms"] <= stage["p99_ms"] for stage in timed.values())
     assert (report["frames"], report["faces_tracked"], report["readings_with_rate"]) == (120, 1, 4)
-    assert timed["vitals"]["calls"] == 4
+    assert 4 <= timed["vitals"]["calls"] <= 8  # part of a reading's work is done just before it
     assert report["frames_per_s"] == pytest.approx(1000 / timed["end_to_end"]["ms_per_frame"])
     assert not report["random_weights"]
     assert "onnxruntime" in " ".join(report["machine"]["versions"])
@@ -57,10 +57,12 @@ def test_a_failure_in_the_run_keeps_its_message():
 def test_a_stage_inside_another_is_counted_once(monkeypatch):
     ticks = iter(range(10**6))
     monkeypatch.setattr(stages, "perf_counter", lambda: next(ticks))
-    with stages.TimedMonitor("pos") as monitor:
-        inner = monitor._timed("inner", lambda: None)
-        monitor._timed("outer", lambda: (inner(), inner()))()
-        assert monitor.spent_s == {"inner": 2, "outer": 3}
+    clock = stages.StageClock()
+    with clock.time("outer"):
+        for _ in range(2):
+            with clock.time("inner"):
+                pass
+    assert clock.spent_s == {"inner": 2, "outer": 3}
 
 
 def test_eight_faces_fit_480p_and_are_found():

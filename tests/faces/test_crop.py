@@ -15,7 +15,7 @@ def noise(height, width):
 @pytest.mark.parametrize("seed", range(20))
 def test_a_crop_is_the_area_mean_with_edges_replicated(seed):
     random = np.random.default_rng(seed)
-    picture, cell = noise(40, 50), random.integers(4, 30)  # in quarter pixels
+    picture, cell = noise(40, 50), random.integers(4, 24)  # in quarter pixels
     left, top = random.integers(-150, 220, 2)
     quarters = np.pad(picture.repeat(4, 0).repeat(4, 1), ((200, 400), (200, 400), (0, 0)), mode="edge")
     expected = quarters[200 + top :, 200 + left :][: 8 * cell, : 8 * cell].reshape(8, cell, 8, cell, 3).mean((1, 3))
@@ -35,7 +35,8 @@ def test_every_cell_is_read_from_its_place(size_px, crop_px, roll_rad):
     line = ((np.arange(crop_px) + 0.5) / crop_px - 0.5) * 1.1
     expected = face.centre + face.axis * (line + 1j * line[:, None])
     read = (crop[..., 0] - 127.5 + 1j * (crop[..., 1] - 127.5)) * stride + (1000 + 1000j)
-    assert np.abs(read - expected).max() < 0.05 * max(1, size_px / crop_px)
+    rounding_px = 0.7 * stride * (crop_px > 48 or size_px > 1000)  # half a level each way, for fine or thinned crops
+    assert np.abs(read - expected).max() < 0.05 * max(1, size_px / crop_px) + rounding_px
 
 
 @pytest.mark.parametrize("pixel_format", ["bgr", "i420"])
@@ -67,13 +68,18 @@ def test_a_fine_crop_of_a_large_face_is_close_to_the_area_mean(size_px, pixel_fo
     frame = Frame(encoded(picture, pixel_format), pixel_format)
     expected = cv2.resize(np.float32(picture[51:, 33:][:size_px, :size_px]), (64, 64), interpolation=cv2.INTER_AREA)
     crop = crop_face(frame, Face(0, 33 + size_px / 2, 51 + size_px / 2, size_px), 64, 1.0)
-    assert np.abs(crop - expected[..., ::-1]).mean() < (0.8 if pixel_format == "bgr" else 1.3)
+    assert np.abs(crop - expected[..., ::-1]).mean() < {"bgr": 1.0, "i420": 1.6, "yuyv": 2.0}[pixel_format]
 
 
-def test_one_level_in_any_pixel_of_an_ordinary_face_reaches_the_crop():
-    picture, face = np.full((500, 500, 3), 100, np.uint8), Face(0, 250, 250, 240)
-    picture[131:139, 203] += 1
-    assert (crop_face(Frame(picture), face, 32, 1.2) - 100).sum() == pytest.approx(3 * 8 / 9**2, rel=0.05)
+@pytest.mark.parametrize("pixel_format", ["bgr", "i420"])
+@pytest.mark.parametrize(("size_px", "crop_px"), [(90, 24), (150, 24), (280, 24), (700, 24), (280, 128), (700, 128)])
+def test_a_tenth_of_a_level_survives_the_rounding_of_a_thinned_region(size_px, crop_px, pixel_format):
+    picture = encoded(noise(1000, 1000) // 32 + 100, pixel_format)
+    raised = picture.copy()
+    raised[:1000] += np.random.default_rng(1).random(raised[:1000].shape) < 0.1
+    face = Face(0, 500.3, 499.1, size_px, 0.05)
+    before, after = (crop_face(Frame(each, pixel_format), face, crop_px, 1.35) for each in (picture, raised))
+    assert (after - before).mean() == pytest.approx(0.1 if pixel_format == "bgr" else 0.1 * 255 / 219, rel=0.1)
 
 
 def test_scene_cells_are_the_colours_of_an_even_grid():

@@ -207,6 +207,31 @@ def test_a_newcomer_is_found_beside_a_tracked_face():
     assert [face.face_id for face in history[-1][1]] == [0, 1]
 
 
+def test_the_search_rests_while_only_the_tracked_person_moves():
+    class Counting:
+        calls = 0
+
+        def detect(self, frame, region):
+            self.calls += 1
+            return open_detector().detect(frame, region)
+
+    def calls(scene):
+        detector = Counting()
+        tracker = FaceTracker(detector)
+        for index in range(300):
+            detector.calls *= index > 100
+            assert len(tracker.update(Frame(scene(index / 10)), index / 10)) == 1 or index < 10
+        return detector.calls
+
+    def swaying(time_s):
+        return render((drawn(), MIDDLE + 4 * math.sin(time_s), 80))
+
+    def with_a_passing_box(time_s):
+        return cv2.rectangle(swaying(time_s), (0, 0), (60, round(time_s * 70) % 240), (20, 20, 20), -1)
+
+    assert 0 < calls(swaying) < calls(with_a_passing_box) / 2
+
+
 @pytest.mark.parametrize("max_faces", [3, 8])
 def test_many_faces_are_found_up_to_the_limit(max_faces):
     places = [complex(x, y) for x in (160, 480, 800, 1120) for y in (180, 540)]

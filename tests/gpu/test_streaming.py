@@ -2,11 +2,14 @@
 
 import gc
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
+from rppg_edge import Monitor
 from rppg_edge.engines.check import TOLERANCES, check_engine, check_stream, pulse_error
 from rppg_edge.engines.select import open_engine
 from rppg_edge.errors import InputError, ModelError
@@ -66,6 +69,28 @@ def test_cameras_share_an_engine_from_their_own_threads(backend, model):
     pulses = [pulse for faces in cameras for pulse in faces]
     for pulse, expected in zip(pulses, on_cpu(model("lite"), streams), strict=True):
         assert pulse_error(pulse, np.concatenate(expected)) < TOLERANCES["fp32"]
+
+
+def test_cameras_that_wait_for_the_gpu_fill_one_batch(host_gpu, lab, model):
+    with open_engine(model("lite"), "tensorrt") as engine, ExitStack() as stack:
+        for _ in range(5):
+            stack.enter_context(Monitor(engine=engine, max_faces=1, detector=None))
+        (gpu,), widths, run = host_gpu.open_gpus.values(), [], engine._step
+        allocations, streams = len(gpu._blocks), [face_steps(engine.manifest.spec, seed, 1) for seed in range(5)]
+
+        def slow_step(frames):
+            widths.append(len(frames))
+            while sum(widths) + len(engine._calls._waiting) < 5:
+                time.sleep(0.001)
+            return run(frames)
+
+        engine._step = slow_step
+        with ThreadPoolExecutor(5) as pool:
+            results = list(pool.map(lambda steps: engine.step({engine.open_row(): steps[0]}), streams))
+        assert sum(widths) == 5 and len(widths) <= 2
+        assert len(gpu._blocks) == allocations
+    for result, (expected,) in zip(results, on_cpu(model("lite"), streams), strict=True):
+        assert pulse_error(*result.values(), expected) < TOLERANCES["fp32"]
 
 
 def test_a_face_with_broken_crops_harms_neither_its_neighbours_nor_its_successor(backend, model):

@@ -17,6 +17,7 @@ from rppg_edge.engines.check import check_engine
 from rppg_edge.engines.cuda import device
 from rppg_edge.engines.cuda.batches import Batch, Program, StateBlock
 from rppg_edge.engines.manifest import SMALL_MODEL_MACS, Manifest
+from rppg_edge.engines.pooling import CallPool
 from rppg_edge.engines.rows import require_steppable
 from rppg_edge.errors import InputError, ModelError
 
@@ -40,6 +41,8 @@ class CudaEngine(Engine):
         self._places: dict[int, tuple[Batch, int] | StateBlock | None] = {}  # None until a row's first step
         self._spare_blocks: list[StateBlock] = []
         self._row_numbers = count()
+        self._calls = CallPool()
+        self._prepared_rows = self._reserved_rows = 0
         self._lock = threading.RLock()
         self._workers = ThreadPoolExecutor(_COPY_THREADS, "rppg-edge-cuda")
         self._gpu = gpu = device.Gpu()
@@ -49,7 +52,7 @@ class CudaEngine(Engine):
         except BaseException:
             gpu.close()
             raise
-        self._release = weakref.finalize(self, _release, self._lock, gpu, self._program, self._batches, self._places)
+        self._free = weakref.finalize(self, _free, self._lock, gpu, self._program, self._batches, self._places)
         try:
             self.prepare(1)
         except BaseException:
@@ -69,6 +72,16 @@ class CudaEngine(Engine):
             with self._gpu.current():
                 while len(self._spare_blocks) < row_count:
                     self._spare_blocks.append(self._new_block())
+            self._prepared_rows = max(self._prepared_rows, row_count)
+
+    def reserve(self, row_count: int) -> None:
+        with self._lock:
+            self.prepare(max(row_count, min(self._reserved_rows + row_count, max(self.batch_sizes))))
+            self._reserved_rows += row_count
+
+    def release(self, row_count: int) -> None:
+        with self._lock:
+            self._reserved_rows -= row_count
 
     def open_row(self) -> int:
         with self._lock:
@@ -86,10 +99,12 @@ class CudaEngine(Engine):
                 place[0].rows[place[1]] = None
 
     def step(self, frames: Mapping[int, Floats]) -> dict[int, Floats]:
+        require_steppable(frames, self._places, self.manifest.spec.step_shape)  # so that a bad call fails alone
+        return self._calls.call(frames, self._step, self._prepared_rows) if frames else {}
+
+    def _step(self, frames: Mapping[int, Floats]) -> dict[int, Floats]:
         with self._lock:
-            require_steppable(frames, self._places, self.manifest.spec.step_shape)
-            if not frames:
-                return {}
+            self._require_open()
             batches = self._batches_for(len(frames))
             with self._gpu.current():
                 self._seat(frames, batches)
@@ -103,11 +118,11 @@ class CudaEngine(Engine):
             return {row: pulse for row, pulse in slots if row is not None}
 
     def close(self) -> None:
-        self._release()
+        self._free()
         self._workers.shutdown()
 
     def _require_open(self) -> None:
-        if not self._release.alive:
+        if not self._free.alive:
             raise InputError("the engine is closed; open a new one")
 
     def _batches_for(self, row_count: int) -> list[Batch]:
@@ -172,7 +187,7 @@ def note_precision(manifest: Manifest) -> None:
         _log.warning("%s runs in fp32; `rppg-edge export --precision fp16` makes it faster on a GPU", manifest.model)
 
 
-def _release(
+def _free(
     lock: threading.RLock, gpu: device.Gpu, program: Program, batches: dict[Any, Batch], places: dict[int, Any]
 ) -> None:
     """Apart from the engine, so that it also runs when an engine is dropped without being closed."""
