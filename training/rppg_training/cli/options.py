@@ -61,7 +61,7 @@ video_options = stacked(
 )
 
 loop_options = stacked(
-    click.option("--max-steps", type=click.IntRange(1), help="Stop this early. The schedule shrinks to fit."),
+    click.option("--max-steps", type=click.IntRange(1), help="The run's length. The schedule shrinks to fit."),
     click.option("--max-minutes", type=POSITIVE, help="The same, by the clock."),
     click.option("--seed", type=click.IntRange(0, 2**31), default=RunOptions.seed),
     click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default=RunOptions.device),

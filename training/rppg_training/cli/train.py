@@ -33,6 +33,10 @@ _backbone_options = stacked(
     click.option("--backbone", type=click.Choice(BACKBONES), help="tiny has random weights.  [default: giant]"),
     click.option("--backbone-weights", help="A file, a Hugging Face name, or random.  [default: the published ones]"),
 )
+_painted_options = stacked(
+    click.option("--data", type=_FOLDER, required=True, help="A folder of portrait pictures."),
+    click.option("--footage", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Videos of faces."),
+)
 _contrastive_options = stacked(
     click.option("--prior", help="Start from this checkpoint, or from up-phys, and train for one epoch."),
     click.option("--max-videos", type=click.IntRange(2), help="Use only this many, chosen by the seed."),
@@ -87,16 +91,27 @@ def _tda_phys(videos: Videos, options: RunOptions, **values: Any) -> None:
 
 
 @command.command("lite")
-@click.option("--data", type=_FOLDER, required=True, help="A folder of portrait pictures.")
-@click.option("--footage", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Videos of real faces.")
+@_painted_options
 @click.option("--start", help="Go on from this checkpoint, or from lite.")
 @run_options
 def _lite(data: Path, footage: Path | None, start: str | None, options: RunOptions) -> None:
     """The default model, on pulses painted on portraits and on footage."""
-    from rppg_training.recipes.lite import LiteRecipe
+    from rppg_training.recipes.lite import LiteRecipe, begin_lite
     from rppg_training.recipes.loop import train
 
-    train(lambda device: LiteRecipe(data, footage, start, device, options), options)
+    train(lambda device: LiteRecipe(begin_lite(start), data, footage, device, options), options)
+    _report(options.output)
+
+
+@command.command("prior")
+@_painted_options
+@run_options
+def _prior(data: Path, footage: Path | None, options: RunOptions) -> None:
+    """The shipped up-phys, on the same painted pulses as lite."""
+    from rppg_training.recipes.loop import train
+    from rppg_training.recipes.prior import PriorRecipe, begin_prior
+
+    train(lambda device: PriorRecipe(begin_prior(), data, footage, device, options), options)
     _report(options.output)
 
 

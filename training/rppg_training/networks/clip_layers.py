@@ -42,6 +42,11 @@ def with_past(x: Tensor, history: History, name: str, length: int) -> Tensor:
     return history.extend(name, x, length, dim=1, fresh=x[:, :1].expand(-1, length, -1, -1, -1))
 
 
+def with_ends_repeated(x: Tensor) -> Tensor:
+    clip = x.transpose(1, 2)  # joined in this order, a channels-last clip stays so
+    return torch.cat([clip[:, :, :1], clip, clip[:, :, -1:]], 2).transpose(1, 2)
+
+
 def halve_side(x: Tensor) -> Tensor:
     return torch.unflatten(functional.avg_pool2d(x.flatten(0, 1), 2), 0, (-1, x.shape[1]))
 
@@ -62,6 +67,7 @@ class ConvBlock(nn.Module):
         super().__init__()
         self.name = name
         self.steps = steps  # the time steps that reach it in one call of a stream
+        self.repeat_ends = False  # a whole clip is padded in time as a stream is, not with zeros
         self.conv = nn.Conv3d(inputs, outputs, kernel)
         self.norm = nn.BatchNorm3d(outputs)
 
@@ -69,6 +75,8 @@ class ConvBlock(nn.Module):
         padding = [size // 2 for size in self.conv.kernel_size]
         if history is not None and padding[0]:
             x, padding[0] = with_past(x, history, self.name, 2), 0
+        elif self.repeat_ends:
+            x, padding[0] = with_ends_repeated(x), 0
         x = functional.conv3d(x.transpose(1, 2), self.conv.weight, self.conv.bias, padding=padding)
         return functional.elu(self.norm(x), inplace=True).transpose(1, 2)
 

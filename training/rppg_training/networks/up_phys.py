@@ -37,6 +37,9 @@ class UpPhysConfig:
     frame_rate_hz: float = 30.0
     width: int = 64
     cells: int = 2  # the side, S, of the ST-rPPG block
+    # The first convolution over time repeats a clip's first and last frame. Zeros would look like a burst of motion.
+    repeat_ends: bool = False
+    batch_statistics: bool = True  # without them, batch norm is a fixed scale and shift in training too
 
     def __post_init__(self) -> None:
         if self.ram_gate not in ("F", "G"):
@@ -60,10 +63,13 @@ class Ram(nn.Module):
     def forward(self, clip: Tensor) -> Tensor:
         x = clip.flatten(0, 1)
         attended = x + _outer(x.amax(3).softmax(2), x.amax(2).softmax(2))
-        profiles = torch.cat([attended.mean(3), attended.mean(2)], 2)
-        rows, columns = functional.elu(self.norm(self.squeeze(profiles))).split(x.shape[2], 2)
-        gates = _outer(self.rows(rows).sigmoid(), self.columns(columns).sigmoid())
+        gates = _outer(*self.gates(torch.cat([attended.mean(3), attended.mean(2)], 2)))
         return torch.unflatten((attended if self.gate == "G" else x) * gates, 0, (-1, clip.shape[1]))
+
+    def gates(self, profiles: Tensor) -> tuple[Tensor, Tensor]:
+        """The gates of the rows and of the columns, from their means side by side."""
+        rows, columns = functional.elu(self.norm(self.squeeze(profiles))).split(profiles.shape[2] // 2, 2)
+        return self.rows(rows).sigmoid(), self.columns(columns).sigmoid()
 
     def fold(self) -> None:
         assert isinstance(self.norm, nn.BatchNorm1d)
@@ -89,9 +95,18 @@ class UpPhys(Network):
         blocks += [ConvBlock(name, width, width, cube, count) for name, count in steps.items()]
         blocks += [ConvBlock("decoder1", width, width, (3, 1, 1), 2), ConvBlock("decoder2", width, width, (3, 1, 1), 4)]
         self.layers = nn.ModuleDict({block.name: block for block in blocks})
+        self.blocks()["loop1a"].repeat_ends = config.repeat_ends
         self.ram1, self.ram2 = (Ram(width, config.ram_gate) if config.ram else nn.Identity() for _ in range(2))
         self.end = nn.Linear(width, 1)
         self.activation_type = torch.float32
+
+    def train(self, mode: bool = True) -> "UpPhys":
+        super().train(mode and self.config.batch_statistics)  # no other layer has a mode
+        self.training = mode
+        return self
+
+    def blocks(self) -> dict[str, ConvBlock]:
+        return {name: layer for name, layer in self.layers.items() if isinstance(layer, ConvBlock)}
 
     def block(self, frames: Tensor) -> Tensor:
         """The ST-rPPG block, (B, S*S + 1, T): each cell's pulse, row by row, and then their mean."""
@@ -112,8 +127,7 @@ class UpPhys(Network):
 
     def for_export(self, half: bool) -> "UpPhys":
         network = copy.deepcopy(self).eval()
-        for name, block in list(network.layers.items()):
-            assert isinstance(block, ConvBlock)
+        for name, block in network.blocks().items():
             network.layers[name] = FoldedConvBlock(block)
         for ram in (network.ram1, network.ram2):
             if isinstance(ram, Ram):
@@ -130,8 +144,8 @@ class UpPhys(Network):
             return x
 
         frame_count = x.shape[1]
-        x = run(halve_side(run(x, "start")), "loop1a", "loop1b")
-        x = halve_side(self.ram1(run(halve_time(halve_side(x)), "encoder1a", "encoder1b")))
+        x = run(self._halve_early(run(x, "start")), "loop1a", "loop1b")
+        x = self._halve_early(self.ram1(run(halve_time(self._halve_early(x)), "encoder1a", "encoder1b")))
         if history is not None:  # three time steps late here; a fourth makes the pool's pairs those of a clip
             x = with_past(x, history, "align", 1)
         x = run(halve_side(self.ram2(run(halve_time(x), "encoder2a", "encoder2b"))), "loop4a", "loop4b")
@@ -140,6 +154,9 @@ class UpPhys(Network):
             if length % 2:
                 x = torch.cat([x, x[:, -1:]], 1)
         return x
+
+    def _halve_early(self, x: Tensor) -> Tensor:
+        return halve_side(x)
 
     def _read_out(self, features: Tensor, cells: int) -> Tensor:
         """Always in FP32: the pulse is a small ripple on these averages."""

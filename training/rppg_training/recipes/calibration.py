@@ -54,7 +54,7 @@ def fit_calibration(
 def _examples(frames: Tensor, truths: Tensor, pulses: Floats, spec: StreamSpec) -> Iterable[tuple[Candidate, float]]:
     """Each window that the range guard would let through, with its true rate: NaN without a pulse."""
     rate_hz = spec.frame_rate_hz
-    weights = frames.new_tensor(skin_weights(spec.crop_px, spec.crop_margin))
+    weights = frames.new_tensor(skin_weights(frames.shape[2], spec.crop_margin))
     skins_rgb = (weights @ frames.flatten(2, 3)).double().cpu().numpy()
     for pulse, skin_rgb, truth in zip(pulses, skins_rgb, truths.cpu().numpy(), strict=True):
         tones = Spectrum(truth, rate_hz).peaks(policy.SLOWEST_RHYTHM_BPM, policy.FASTEST_RHYTHM_BPM)
