@@ -7,9 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 
-from rppg_edge import Monitor, open_engine, open_source
-from rppg_edge.engines.base import Engine
-from rppg_edge.sources import Source
+from rppg_edge import Engine, Monitor, Source, open_engine, open_source
 
 
 def watch(source: Source, engine: Engine) -> None:

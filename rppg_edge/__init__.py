@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from rppg_edge.faces.detectors import Detector, Region
     from rppg_edge.faces.face import Face
     from rppg_edge.frames import Frame
-    from rppg_edge.guidance import Guidance, Guide
-    from rppg_edge.many import measure_many
-    from rppg_edge.measurement import Measurement, measure
+    from rppg_edge.measuring.many import measure_many
+    from rppg_edge.measuring.measurement import Measurement, measure
     from rppg_edge.monitor import Monitor
     from rppg_edge.sources import Source, open_source
     from rppg_edge.spot_check import SpotCheck, SpotCheckState
+    from rppg_edge.streaming.guidance import Guidance, Guide
 
 __version__ = "0.1.0"
 
@@ -60,16 +60,16 @@ _MODULES = {
     "Engine": "engines.base",
     "Face": "faces.face",
     "Frame": "frames",
-    "Guidance": "guidance",
-    "Guide": "guidance",
-    "Measurement": "measurement",
+    "Guidance": "streaming.guidance",
+    "Guide": "streaming.guidance",
+    "Measurement": "measuring.measurement",
     "Monitor": "monitor",
     "Region": "faces.detectors",
     "Source": "sources",
     "SpotCheck": "spot_check",
     "SpotCheckState": "spot_check",
-    "measure": "measurement",
-    "measure_many": "many",
+    "measure": "measuring.measurement",
+    "measure_many": "measuring.many",
     "open_engine": "engines.select",
     "open_source": "sources",
 }

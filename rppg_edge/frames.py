@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.errors import InputError
+from rppg_edge.support.arrays import Floats, Pixels
 
 MAX_SIDE_PX = 8192
 

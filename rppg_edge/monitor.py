@@ -5,11 +5,9 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from rppg_edge.clock import StreamClock, Tick
 from rppg_edge.engines.base import Engine
 from rppg_edge.engines.select import open_engine
 from rppg_edge.errors import InputError
-from rppg_edge.face_stream import FaceStream, PulseListener
 from rppg_edge.faces.boxes import faces_of_boxes
 from rppg_edge.faces.crop import crop_faces
 from rppg_edge.faces.detectors import DetectorChoice
@@ -17,7 +15,9 @@ from rppg_edge.faces.face import Face
 from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.frames import Frame, FrameData
 from rppg_edge.readings import BoxId, Reading, Status
-from rppg_edge.stages import StageTimer, untimed
+from rppg_edge.streaming.clock import StreamClock, Tick
+from rppg_edge.streaming.face_stream import FaceStream, PulseListener
+from rppg_edge.streaming.stages import StageTimer, untimed
 from rppg_edge.vitals.context import ContextSampler
 
 # Timestamps are rounded, so a reading may fall due a hair after the frame that should carry it.

@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from rppg_edge.errors import InputError
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame, FrameData
-from rppg_edge.guidance import OF_STATUS, Guidance, Guide, foreground
+from rppg_edge.measuring.summary import Summaries
 from rppg_edge.monitor import Monitor
 from rppg_edge.readings import BoxId, FaceSummary, Reading, Status
-from rppg_edge.resampling import LONGEST_GAP_S
-from rppg_edge.summary import Summaries
+from rppg_edge.streaming.guidance import OF_STATUS, Guidance, Guide, foreground
+from rppg_edge.streaming.resampling import LONGEST_GAP_S
 
 _USABLE = (Status.OK, Status.WARMING_UP)
 _DONE = Guidance("done", Status.OK, "Done.")

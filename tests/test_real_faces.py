@@ -1,4 +1,4 @@
-"""The default path on real video. `benchmarks/accuracy.py` runs many more variants of these clips."""
+"""The default path on real video. `benchmarks/accuracy/degraded.py` runs many more variants of these clips."""
 
 import numpy as np
 import pytest

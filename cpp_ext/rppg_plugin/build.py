@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rppg_edge.engines.cuda.plugin.library import PLUGIN_FILE, cached_plugin
 from rppg_edge.errors import BackendError
-from rppg_edge.files import atomic_path, cache_dir
+from rppg_edge.support.files import atomic_path, cache_dir
 from rppg_plugin import SOURCE_DIR
 from rppg_plugin.toolchain import choose_archs, find_cmake, find_nvcc, find_tensorrt_headers
 

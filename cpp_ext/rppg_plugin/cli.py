@@ -6,7 +6,7 @@ import click
 
 from rppg_edge.cli.options import overwrite_option, require_outputs
 from rppg_edge.engines.cuda.plugin.library import PLUGIN_FILE
-from rppg_edge.files import OutputKind
+from rppg_edge.support.files import OutputKind
 from rppg_plugin.build import KERNEL_FILE, KERNEL_HEADER, build_kernel, build_plugin
 
 # Both libraries export this function, and the header declares it.

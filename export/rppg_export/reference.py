@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 from rppg_export.clip_spec import SUM_FLOOR, VARIANCE_FLOOR, Windows
 from rppg_training.networks.streaming import History, Network
 

@@ -4,7 +4,7 @@ import sys
 
 import torch
 
-from rppg_edge.errors import RppgError
+from rppg_edge import RppgError
 from rppg_export import export_onnx
 from rppg_training.checkpoints import load_checkpoint
 from rppg_training.networks.streaming import Network

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.bench import machine
 from rppg_edge.bench.power import PowerLog
 from rppg_edge.bench.scene import FRAME_RATE_HZ, Scene, as_camera_gives
@@ -22,6 +21,7 @@ from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.faces.detectors.threads import opencv_on_this_thread
 from rppg_edge.frames import Frame
 from rppg_edge.monitor import Monitor
+from rppg_edge.support.arrays import Floats, Pixels
 
 FORMAT_VERSION = 1
 H264 = "h264"

@@ -9,10 +9,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Pixels
 from rppg_edge.errors import InputError
 from rppg_edge.frames import MAX_SIDE_PX
 from rppg_edge.painting import Person, painted_scene
+from rppg_edge.support.arrays import Pixels
 
 FRAME_RATE_HZ = 30
 LOOP_S = 4  # every rate and the sway repeat after this, so a short file can be played again and again

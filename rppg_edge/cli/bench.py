@@ -11,7 +11,7 @@ import click
 
 from rppg_edge.cli.options import OutputFile, detector_option, engine_options, overwrite_option, require_outputs
 from rppg_edge.errors import BackendError, InputError
-from rppg_edge.files import OutputKind, atomic_path, starts_with
+from rppg_edge.support.files import OutputKind, atomic_path, starts_with
 
 _PLOT = OutputKind("plot from bench", starts_with(rb'<svg [^>]*aria-label="ms a call: '))
 _SIZES = {"480p": "640x480", "720p": "1280x720", "1080p": "1920x1080", "4k": "3840x2160"}

@@ -12,7 +12,7 @@ import click
 
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
-from rppg_edge.measurement import Observer
+from rppg_edge.measuring.measurement import Observer
 from rppg_edge.sources import Source
 
 NO_HEART_RATE = 3

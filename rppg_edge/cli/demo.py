@@ -19,7 +19,7 @@ _TOLERANCE_BPM = 3.0
 def command(model: str, backend: str, rate_bpm: float, clip_path: Path | None, overwrite: bool) -> None:
     """Make a clip of a drawn face with a known pulse, measure it, and show both rates."""
     from rppg_edge.cli.console import Console, progress
-    from rppg_edge.measurement import play
+    from rppg_edge.measuring.measurement import play
     from rppg_edge.monitor import Monitor
     from rppg_edge.outputs.text import describe
     from rppg_edge.painting import painted_frames

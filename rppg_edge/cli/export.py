@@ -13,7 +13,7 @@ from rppg_edge.engines.cuda.engine_file import ENGINE_KIND, ENGINE_SUFFIXES, REC
 from rppg_edge.engines.manifest import NoManifestError, read_manifest
 from rppg_edge.engines.onnxruntime_loader import load_onnxruntime
 from rppg_edge.engines.select import CHECKPOINT_SUFFIXES, find_model, shipped_models
-from rppg_edge.files import OutputKind
+from rppg_edge.support.files import OutputKind
 
 if TYPE_CHECKING:
     from rppg_export import ExportReport

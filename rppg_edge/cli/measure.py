@@ -72,7 +72,7 @@ def command(
     if outputs.with_pictures and not outputs.report_path:
         raise click.UsageError("--report-pictures needs --report")
 
-    from rppg_edge.many import Batch, find_videos
+    from rppg_edge.measuring.many import Batch, find_videos
     from rppg_edge.outputs import tables
     from rppg_edge.outputs.overlay import ANNOTATED_VIDEO
     from rppg_edge.outputs.report import REPORT
@@ -112,7 +112,7 @@ def _measure_one(
     monitor_options: dict[str, Any],
 ) -> None:
     from rppg_edge.cli.console import Console, attended, progress
-    from rppg_edge.measurement import Observer, play
+    from rppg_edge.measuring.measurement import Observer, play
     from rppg_edge.monitor import Monitor
     from rppg_edge.outputs import tables, text
     from rppg_edge.outputs.guided import EverySecond

@@ -12,11 +12,11 @@ from tqdm import tqdm
 
 from rppg_edge.cli.console import NO_HEART_RATE
 from rppg_edge.cli.measure import Outputs
-from rppg_edge.guidance import OF_STATUS
-from rppg_edge.many import Batch
-from rppg_edge.measurement import FORMAT_VERSION, Measurement
+from rppg_edge.measuring.many import Batch
+from rppg_edge.measuring.measurement import FORMAT_VERSION, Measurement
 from rppg_edge.outputs import tables, text
 from rppg_edge.outputs.waveform import Sample
+from rppg_edge.streaming.guidance import OF_STATUS
 
 
 def measure_videos(names: list[str], batch: Batch, jobs: int | None, outputs: Outputs) -> None:

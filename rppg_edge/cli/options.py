@@ -10,7 +10,7 @@ import click
 
 from rppg_edge.engines.backends import BACKENDS
 from rppg_edge.errors import InputError
-from rppg_edge.files import OutputKind, check_outputs
+from rppg_edge.support.files import OutputKind, check_outputs
 
 _CommandT = TypeVar("_CommandT", bound=Callable[..., Any])
 POSITIVE = click.FloatRange(0, float("inf"), min_open=True, max_open=True)

@@ -43,7 +43,7 @@ def command(
         raise click.UsageError("--check-seconds needs --spot-check")
 
     from rppg_edge.cli.console import Console, attended
-    from rppg_edge.measurement import play
+    from rppg_edge.measuring.measurement import play
     from rppg_edge.monitor import Monitor
     from rppg_edge.outputs import text
     from rppg_edge.outputs.view.feed import Feed, RealTime

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TypeVar
 
-from rppg_edge.arrays import Floats
 from rppg_edge.engines.manifest import Manifest
+from rppg_edge.support.arrays import Floats
 
 _EngineT = TypeVar("_EngineT", bound="Engine")
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_edge.arrays import Floats
 from rppg_edge.engines.base import Engine
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.errors import ModelError
+from rppg_edge.support.arrays import Floats
 
 # Of `pulse_error`. FP32's leaves room for the TF32 arithmetic that GPUs use for it by default.
 TOLERANCES = {"fp32": 5e-3, "fp16": 5e-2}

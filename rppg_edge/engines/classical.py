@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
 from rppg_edge.engines.backends import NUMPY
 from rppg_edge.engines.manifest import Manifest, StreamSpec
 from rppg_edge.engines.rows import SeparateRowsEngine, Stream
+from rppg_edge.support.arrays import Floats
 
 _FRAME_RATE_HZ = 30.0
 _WINDOW_FRAMES = 48  # the papers' 1.6 s

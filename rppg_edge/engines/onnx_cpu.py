@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
 from rppg_edge.engines.backends import ONNX_CPU
 from rppg_edge.engines.manifest import BATCH_AXIS, SMALL_MODEL_MACS, read_manifest, require_step_inputs
 from rppg_edge.engines.onnxruntime_loader import load_onnxruntime
 from rppg_edge.engines.rows import SeparateRowsEngine, Stream
 from rppg_edge.engines.state import is_state, next_of
 from rppg_edge.errors import ModelError
+from rppg_edge.support.arrays import Floats
 
 Session = Any  # onnxruntime.InferenceSession
 

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 
 Frames = Mapping[int, Floats]
 Pulses = dict[int, Floats]

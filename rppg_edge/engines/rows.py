@@ -5,9 +5,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from itertools import count
 
-from rppg_edge.arrays import Floats
 from rppg_edge.engines.base import Engine
 from rppg_edge.errors import InputError
+from rppg_edge.support.arrays import Floats
 
 Stream = Callable[[Floats], Floats]
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Floats
 from rppg_edge.faces.sampling import gray_samples, thumbnail
 from rppg_edge.frames import Frame
+from rppg_edge.support.arrays import Floats
 
 _CELLS = 24
 _SPAN = 0.86  # of the face's size: the square's rim is hair and background

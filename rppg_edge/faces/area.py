@@ -10,9 +10,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.faces.sampling import covering, packed, warp
 from rppg_edge.frames import Plane
+from rppg_edge.support.arrays import Floats, Pixels
 
 SUMMED_UP_TO = 48  # cells a side. Finer grids are interpolated: float32 sums would be too coarse for them
 _SERIAL_PX = 90_000  # OpenCV wakes its thread pool to write more than 98,304 pixels

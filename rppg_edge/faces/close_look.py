@@ -8,8 +8,8 @@ from rppg_edge.faces.network import CLOSE_WINDOW_PX, WINDOW_FACES, shipped_netwo
 from rppg_edge.faces.sampling import thumbnail
 from rppg_edge.frames import Frame
 
-# A search tries thousands of places, so a new face needs more than a followed one. In benchmarks/detection.py, upright
-# real faces score over 4, and scenes without people under 0.
+# A search tries thousands of places, so a new face needs more than a followed one. In the detection benchmark,
+# upright real faces score over 4, and scenes without people under 0.
 _NEW_LOGIT, _FOLLOWED_LOGIT = 3.0, -0.5
 _HOPELESS_LOGIT = -2.0
 _MOST_COVERED_SHARE = 0.4  # the network is taught that a face is one up to here

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.faces.area import SUMMED_UP_TO, Thinning, area_means
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.sampling import is_packed
 from rppg_edge.frames import Frame, Plane
+from rppg_edge.support.arrays import Floats, Pixels
 
 # Reading memory is most of a crop's cost. A region of more rows than the first is read from every second row, from
 # twice the second from every fourth, and so on. That leaves at least 40,000 pixels, and four rows to a cell of 24.

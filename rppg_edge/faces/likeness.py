@@ -6,10 +6,10 @@ from collections import deque
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Floats
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.sampling import colour_samples
 from rppg_edge.frames import Frame
+from rppg_edge.support.arrays import Floats
 
 # Set, with the two weights, on clips of some 35 people: 98% of pairs of people filmed before one backdrop are further
 # apart than this, and about 97% of views of one person, 3 s apart, are closer.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rppg_edge.arrays import Floats, Pixels
+from rppg_edge.support.arrays import Floats, Pixels
 
 WEIGHTS_PATH = Path(__file__).parents[1] / "weights" / "faces.npz"
 WINDOW_FACES = 1.6  # the side of what either network sees, in face sizes

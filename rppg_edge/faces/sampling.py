@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_edge.arrays import Floats, Pixels
 from rppg_edge.frames import Frame, Plane
+from rppg_edge.support.arrays import Floats, Pixels
 
 _SERIAL_BYTES = 60_000  # OpenCV 5 wakes its thread pool to warp into more than 64 KiB
 _BILINEAR_LOOKUP = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP

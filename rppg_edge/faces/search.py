@@ -8,11 +8,11 @@ from itertools import cycle
 
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats
 from rppg_edge.faces.crop import SCENE_GRID, scene_cells
 from rppg_edge.faces.detectors.base import Region, search_levels
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
+from rppg_edge.support.arrays import Flags, Floats
 
 # Areas are in squared face sizes, which is what a detector's work goes by. A frame has room for many small faces, and
 # they are the hardest to read, so their sweeps get a little less work each second, and take much longer.
@@ -89,7 +89,7 @@ class Search:
 
 
 def _changed(before: Floats, now: Floats) -> Flags:
-    changed: Flags = (np.abs(now - before) > _CHANGED_LEVELS).any(2)
+    changed: Flags = np.abs(now - before).max(2) > _CHANGED_LEVELS
     return changed
 
 

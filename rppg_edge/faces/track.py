@@ -4,12 +4,12 @@ import cmath
 import math
 from dataclasses import replace
 
-from rppg_edge.arrays import Floats
 from rppg_edge.faces.alignment import Match, Template
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.likeness import OTHER_TINT, Likeness, view_of
 from rppg_edge.faces.sampling import skin_colour
 from rppg_edge.frames import Frame
+from rppg_edge.support.arrays import Floats
 
 # Mismatches and changes are energies, as a share of the face's own. Each limit grows with the face's usual change
 # between frames, which noise, speech and a low frame rate all raise.

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rppg_edge.arrays import Floats
 from rppg_edge.errors import InputError
 from rppg_edge.faces.boxes import faces_of_boxes, pair_boxes
 from rppg_edge.faces.close_look import locate
@@ -21,7 +20,8 @@ from rppg_edge.faces.track import Track
 from rppg_edge.faces.waiting import WaitingList
 from rppg_edge.frames import Frame
 from rppg_edge.readings import BoxId
-from rppg_edge.stages import StageTimer, untimed
+from rppg_edge.streaming.stages import StageTimer, untimed
+from rppg_edge.support.arrays import Floats
 
 LONGEST_LOSS_S = 3.5  # 3 s of cover, and the time that a hand takes to come and go
 _STRANGER_S = 1.5  # a hidden track ends once someone else has been in its place for this long
@@ -149,10 +149,10 @@ class FaceTracker:
 
     def _is_like(self, track: Track, view: Floats) -> bool:
         distance = track.likeness.distance(view)
-        rivals = (other.likeness.distance(view) for other in self._tracks if other is not track)
+        others = (other.likeness.distance(view) for other in self._tracks if other is not track)
         return (
             distance < SAME_PERSON
-            and all(rival >= _BETTER_LIKENESS * distance for rival in rivals)
+            and all(other >= _BETTER_LIKENESS * distance for other in others)
             and not track.likeness.has_other_tint(view, self._clock_s)
         )
 

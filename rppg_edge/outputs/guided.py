@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
-from rppg_edge.guidance import OF_STATUS, Guidance, Guide
-from rppg_edge.measurement import Observer
+from rppg_edge.measuring.measurement import Observer
 from rppg_edge.readings import Reading, Status
+from rppg_edge.streaming.guidance import OF_STATUS, Guidance, Guide
 
 _PERIOD_S = 0.998  # that of readings, less the rounding of timestamps
 

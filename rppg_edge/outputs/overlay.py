@@ -7,13 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Pixels
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
-from rppg_edge.guidance import Guidance, Guide
-from rppg_edge.measurement import Observer
+from rppg_edge.measuring.measurement import Observer
 from rppg_edge.readings import Reading, Status
 from rppg_edge.sources.writer import VideoWriter, video_kind
+from rppg_edge.streaming.guidance import Guidance, Guide
+from rppg_edge.support.arrays import Pixels
 
 ANNOTATED_VIDEO = video_kind("annotated video")
 _MEASURING_BGR, _WAITING_BGR, _INK_BGR = (153, 211, 52), (36, 191, 251), (32, 20, 12)

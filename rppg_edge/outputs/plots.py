@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 
 Values = Sequence[float] | Floats
 
@@ -114,3 +114,17 @@ def _svg(parts: Sequence[str], width: int, height: int, title: str) -> str:
         f'aria-label="{escape(title)}" font-family="system-ui, sans-serif" font-size="12" fill="#4b5563">'
         f'<rect width="100%" height="100%" fill="#fff"/>{"".join(parts)}</svg>'
     )
+
+
+def relative_spectrum(
+    pulse: Floats, rate_hz: float, band_bpm: tuple[float, float], window_s: float = math.inf
+) -> tuple[Floats, Floats]:
+    """Rates in bpm, and their power relative to the peak, averaged over Hann windows that overlap by half."""
+    length = round(min(len(pulse), window_s * rate_hz))
+    size = max(round(120 * rate_hz), 4 * length)  # bins of 0.5 bpm or less
+    power = np.zeros(size // 2 + 1)
+    for window in np.lib.stride_tricks.sliding_window_view(pulse, length)[:: length // 2]:
+        power += np.abs(np.fft.rfft(window * np.hanning(length), size)) ** 2
+    rates_bpm = 60 * np.fft.rfftfreq(size, 1 / rate_hz)
+    band = (rates_bpm >= band_bpm[0]) & (rates_bpm <= band_bpm[1])
+    return rates_bpm[band], power[band] / power[band].max()

@@ -10,20 +10,18 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Floats
 from rppg_edge.faces.face import Face
-from rppg_edge.files import OutputKind, atomic_path, starts_with
 from rppg_edge.frames import Frame
-from rppg_edge.measurement import FORMAT_VERSION, Measurement, Observer
+from rppg_edge.measuring.measurement import FORMAT_VERSION, Measurement, Observer
 from rppg_edge.outputs import text
-from rppg_edge.outputs.plots import line_plot
+from rppg_edge.outputs.plots import line_plot, relative_spectrum
 from rppg_edge.readings import FaceSummary, Reading, Status
+from rppg_edge.support.files import OutputKind, atomic_path, starts_with
 
 REPORT = OutputKind("report", starts_with(rb'<!doctype html>.*<meta name="generator" content="rppg-edge report '))
 _WAVEFORM_S = 10.0  # more would hide the beats
-_SPECTRUM_WINDOW_S = 20.0
 _GAP_S = 0.25
-_SPECTRUM_BPM = (30.0, 210.0)
+_SPECTRUM_BPM, _SPECTRUM_WINDOW_S = (30.0, 210.0), 20.0
 _CHART_PX = 330  # a phone's width, so that no screen shrinks the text
 _PORTRAIT_PX = 160
 _STYLE = """
@@ -137,7 +135,8 @@ def _pulse_charts(face: FaceSummary) -> list[str]:
     times_s, pulse = times_s[longest], pulse[longest] - pulse[longest].mean()
     shown = times_s <= times_s[0] + _WAVEFORM_S
     waveform = {"pulse": (times_s[shown], pulse[shown] / np.abs(pulse[shown]).max())}
-    spectrum = {"power": _spectrum(pulse, (len(pulse) - 1) / (times_s[-1] - times_s[0]))}
+    rate_hz = (len(pulse) - 1) / (times_s[-1] - times_s[0])
+    spectrum = {"power": relative_spectrum(pulse, rate_hz, _SPECTRUM_BPM, _SPECTRUM_WINDOW_S)}
     return [
         "<h3>Waveform <small>from the longest trusted part</small></h3>"
         + _chart(waveform, "time (s)", "blood volume, relative", y_range=(-1.0, 1.0)),
@@ -147,16 +146,3 @@ def _pulse_charts(face: FaceSummary) -> list[str]:
 
 
 _chart = partial(line_plot, width=_CHART_PX, height=200)
-
-
-def _spectrum(pulse: Floats, rate_hz: float) -> tuple[Floats, Floats]:
-    """Rates in bpm, and their power relative to the peak, averaged over windows to keep a long part's plot small."""
-    length = min(len(pulse), round(_SPECTRUM_WINDOW_S * rate_hz))
-    windows = np.lib.stride_tricks.sliding_window_view(pulse, length)[:: length // 2]
-    size = round(120 * rate_hz)  # bins of 0.5 bpm
-    power = np.zeros(size // 2 + 1)
-    for window in windows:
-        power += np.abs(np.fft.rfft(window * np.hanning(length), size)) ** 2
-    rates_bpm = 60 * np.fft.rfftfreq(size, 1 / rate_hz)
-    band = (rates_bpm >= _SPECTRUM_BPM[0]) & (rates_bpm <= _SPECTRUM_BPM[1])
-    return rates_bpm[band], power[band] / power[band].max()

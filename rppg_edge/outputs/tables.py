@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from rppg_edge.faces.face import Face
-from rppg_edge.files import OutputKind, starts_with
 from rppg_edge.frames import Frame
-from rppg_edge.guidance import Guidance
-from rppg_edge.measurement import FORMAT_VERSION, Measurement, Observer
+from rppg_edge.measuring.measurement import FORMAT_VERSION, Measurement, Observer
 from rppg_edge.outputs.waveform import Sample
 from rppg_edge.readings import SLOW_VITALS, Reading
+from rppg_edge.streaming.guidance import Guidance
+from rppg_edge.support.files import OutputKind, starts_with
 
 _BOX = ("x", "y", "width", "height")
 _VITALS = ("face_id", "status", "heart_rate_bpm", "confidence", *SLOW_VITALS)

@@ -1,8 +1,8 @@
 """Results in words, shared by the terminal, the live page and the report."""
 
-from rppg_edge.guidance import Guidance
-from rppg_edge.measurement import Measurement
+from rppg_edge.measuring.measurement import Measurement
 from rppg_edge.readings import SLOW_VITALS, Box, FaceSummary, Reading, Status, Vitals
+from rppg_edge.streaming.guidance import Guidance
 
 # name, unit and style of each vital
 VITALS = {

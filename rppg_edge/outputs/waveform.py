@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rppg_edge.arrays import Floats
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
-from rppg_edge.measurement import Observer
+from rppg_edge.measuring.measurement import Observer
 from rppg_edge.monitor import Monitor
 from rppg_edge.readings import Reading
+from rppg_edge.support.arrays import Floats
 from rppg_edge.vitals import policy
 
 _SPARE_S = 2.0  # a reading comes each second, and covers whole steps

@@ -15,12 +15,12 @@ from threading import Event, Lock, Thread
 from rppg_edge.engines.select import open_engine
 from rppg_edge.errors import InputError, ModelError, RppgError, SourceError
 from rppg_edge.frames import Frame
-from rppg_edge.guidance import Guidance, Guide
 from rppg_edge.monitor import Monitor
 from rppg_edge.outputs.view.feed import RealTime
 from rppg_edge.readings import Reading, Status
 from rppg_edge.service.config import CameraConfig, ConfigError
 from rppg_edge.sources import Source, open_source
+from rppg_edge.streaming.guidance import Guidance, Guide
 
 REPORT_PERIOD_S = 0.5
 SILENT_S = 2.0  # with no frame for this long, a camera is down and its readings are no longer current

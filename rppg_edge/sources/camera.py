@@ -8,10 +8,10 @@ from typing import cast
 
 import cv2
 
-from rppg_edge.arrays import Pixels
 from rppg_edge.errors import SourceError
 from rppg_edge.frames import Frame
 from rppg_edge.sources.live import LiveSource
+from rppg_edge.support.arrays import Pixels
 
 
 class Camera(LiveSource):

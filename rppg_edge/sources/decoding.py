@@ -11,9 +11,9 @@ from av.container import InputContainer
 from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from rppg_edge.arrays import Pixels
 from rppg_edge.errors import SourceError
 from rppg_edge.frames import DEEP_GRAY_BITS, Frame
+from rppg_edge.support.arrays import Pixels
 
 _PLANAR = {"yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"}
 _PACKED = {"bgr24": "bgr", "rgb24": "rgb", "bgra": "bgra", "rgba": "rgba", "gray": "gray"}

@@ -9,12 +9,12 @@ from typing import cast
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Pixels
 from rppg_edge.errors import InputError, SourceError
 from rppg_edge.frames import Frame
 from rppg_edge.sources.base import Source
 from rppg_edge.sources.folders import PICTURE_SUFFIXES, natural_key
 from rppg_edge.sources.stamps import mend_stray_times, unix_units_per_s
+from rppg_edge.support.arrays import Pixels
 
 _UNITS_PER_S = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)(?:_?([mun]?s)(?![a-z]))?")

@@ -8,10 +8,10 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 
-from rppg_edge.files import OutputKind
 from rppg_edge.frames import Frame
 from rppg_edge.sources.decoding import pixels_of
 from rppg_edge.sources.writer import START_TAG, VideoWriter
+from rppg_edge.support.files import OutputKind
 
 RECORDING = OutputKind("recording")
 _PLANAR = {(2, 2): "yuv420p", (2, 1): "yuv422p", (1, 1): "yuv444p"}

@@ -10,9 +10,9 @@ import av
 import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 
-from rppg_edge.arrays import Pixels
 from rppg_edge.errors import InputError
-from rppg_edge.files import OutputKind, atomic_path
+from rppg_edge.support.arrays import Pixels
+from rppg_edge.support.files import OutputKind, atomic_path
 
 _WriterT = TypeVar("_WriterT", bound="VideoWriter")
 

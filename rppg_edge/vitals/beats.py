@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats
+from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.gaps import parts_of
 

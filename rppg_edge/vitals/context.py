@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
 from rppg_edge.faces.crop import scene_cells
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
+from rppg_edge.support.arrays import Floats
 from rppg_edge.vitals.shoulders import REGIONS, Shoulders
 
 GRID = (6, 8)

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats, median
 from rppg_edge.readings import Status
+from rppg_edge.support.arrays import Flags, Floats, median
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.lamps import lights_head, lights_most_cells
 from rppg_edge.vitals.spectrum import BAND_BPM, Spectrum

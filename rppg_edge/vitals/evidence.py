@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats
 from rppg_edge.errors import ModelError
+from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals.spectrum import Spectrum, estimate_rate_bpm, fundamental
 
-# For models whose output has no meaningful size. Both are fitted on POS, by benchmarks/accuracy_calibrate_pos.py.
+# For models whose output has no meaningful size. Both are fitted on POS, by benchmarks/accuracy/calibrate_pos.py.
 _UNCALIBRATED = {"bias": -2.715, "snr": 2.642, "rival": -2.247, "drift": -0.187, "length": -0.484, "skin": 1.909}
 _SKIN_ALONE = {"bias": -5.639, "length": -0.496, "skin": 2.344}
 
@@ -104,6 +104,7 @@ def gather_evidence(
         "strength": min(strength, 1.5),
         "log_strength": math.log(min(strength, 1.5) + 0.02),
         "snr": min(spectrum.snr_db(rate_bpm), 15) / 10,
+        # The next strongest rhythm's amplitude over this one's.
         "rival": math.sqrt(min(next(others, 0.0) / power, 2)),
         "length": math.log(len(places) / rate_hz / 10),
     }
@@ -140,6 +141,6 @@ def _prominence_in_skin(skin_rgb: Floats, rate_hz: float, rate_bpm: float, seen:
 
 def _nearest_rate_bpm(pulse: Floats, rate_hz: float, rate_bpm: float, seen: Flags) -> float:
     found_bpm = estimate_rate_bpm(pulse, rate_hz, seen)
-    if math.isnan(found_bpm):
+    if found_bpm is None:
         return 0.0
     return min(found_bpm, found_bpm / 2, key=lambda option: abs(option - rate_bpm))

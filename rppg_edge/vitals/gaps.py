@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rppg_edge.arrays import Flags
+from rppg_edge.support.arrays import Flags
 from rppg_edge.vitals import policy
 
 

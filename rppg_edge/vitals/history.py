@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.beats import find_beats
 from rppg_edge.vitals.trace import Trace

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.beats import fit_beats, normal_beats
 

@@ -8,11 +8,12 @@ from rppg_edge.vitals import policy
 class KnownRate:
     def __init__(self) -> None:
         self._run = 0
-        self._rate_bpm, self._time_s = math.nan, -math.inf
+        self._rate_bpm: float | None = None
+        self._time_s = -math.inf
 
-    def at(self, time_s: float) -> float:
-        """In bpm, or NaN."""
-        return self._rate_bpm if time_s - self._time_s <= policy.FOLLOWS_S else math.nan
+    def at(self, time_s: float) -> float | None:
+        """In bpm."""
+        return self._rate_bpm if time_s - self._time_s <= policy.FOLLOWS_S else None
 
     def note(self, time_s: float, rate_bpm: float, stands_alone: bool) -> None:
         """Only readings that needed no help count, so that helped ones cannot keep each other alive."""

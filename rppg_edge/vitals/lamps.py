@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats, median
+from rppg_edge.support.arrays import Flags, Floats, median
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.evidence import skin_weights
 from rppg_edge.vitals.tones import Phasors

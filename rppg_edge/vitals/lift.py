@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats, median
+from rppg_edge.support.arrays import Flags, Floats, median
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.respiration import RATES_BPM, sole_rate_bpm
 from rppg_edge.vitals.spectrum import smoothed

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats, median
 from rppg_edge.engines.manifest import Manifest
 from rppg_edge.faces.face import Face
 from rppg_edge.readings import Reading, Status
+from rppg_edge.support.arrays import Flags, Floats, median
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.beats import find_beats
 from rppg_edge.vitals.context import CELLS, CONTEXT_SIZE, FRAME_INTERVAL, GRID, POSE, SHOULDERS
@@ -52,9 +52,9 @@ class VitalsReader:
         self._crop: Floats | None = None
         self._newest_s = 0.0
         self._history, self._rhythm = PulseHistory(self._rate_hz), Rhythm(self._rate_hz)
-        self._cleared_bpm, self._cleared_s = 0.0, -np.inf
-        self._prepared_bpm, self._prepared_s = 0.0, -np.inf
-        self._barren_s = -np.inf
+        self._cleared_bpm: float | None = None
+        self._prepared_bpm: float | None = None
+        self._cleared_s = self._prepared_s = self._barren_s = -np.inf
         self._known = KnownRate()
         self._hrv: Hrv | None = None
         self._beats_breathing_bpm: float | None = None
@@ -116,7 +116,7 @@ class VitalsReader:
     def _judge(self, window: _Window) -> Verdict:
         """Spares the guards, which are most of the work, where they have just been run."""
         pulse, seen, end_s, disturbances = window
-        prepared_bpm = self._prepared_bpm if end_s - self._prepared_s < policy.PREPARED_S else 0.0
+        prepared_bpm = self._prepared_bpm if end_s - self._prepared_s < policy.PREPARED_S else None
         cleared_bpm = prepared_bpm or self._cleared_at(end_s)
         arguments = pulse, disturbances, self._calibration, cleared_bpm, self._known.at(end_s)
         if self._is_barren and (glance := judge(*arguments, guards=False)).confidence < policy.BARREN_CONFIDENCE:
@@ -129,8 +129,8 @@ class VitalsReader:
                 self._barren_s = self._newest_s
         return verdict
 
-    def _cleared_at(self, end_s: float) -> float:
-        return self._cleared_bpm if end_s - self._cleared_s < policy.CLEARED_S else 0.0
+    def _cleared_at(self, end_s: float) -> float | None:
+        return self._cleared_bpm if end_s - self._cleared_s < policy.CLEARED_S else None
 
     def _with_pulse(self, reading: Reading) -> Reading:
         if not (window := self._latest_window()):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats
+from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.beats import BeatFit, fit_beats, normal_beats
 

@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_edge.arrays import Flags, Floats
+from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.spectrum import smoothed
 

@@ -6,10 +6,10 @@ from random import Random
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Floats
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.sampling import gray_samples
 from rppg_edge.frames import Frame
+from rppg_edge.support.arrays import Floats
 
 REGIONS = 3  # side by side: a shoulder, the chest, a shoulder
 # In face sizes.

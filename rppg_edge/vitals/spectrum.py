@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.fft import rfft
 
-from rppg_edge.arrays import Flags, Floats
+from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.gaps import parts_of
 
@@ -117,11 +117,11 @@ def divides(rate_bpm: float, multiple_bpm: float, order: int, resolution_bpm: fl
     return abs(multiple_bpm / order - rate_bpm) < 1 + 0.25 * resolution_bpm
 
 
-def estimate_rate_bpm(pulse: Floats, rate_hz: float, seen: Flags | None = None) -> float:
-    """The pulse's rate, with no judgement of whether there is a pulse. NaN for a flat signal."""
+def estimate_rate_bpm(pulse: Floats, rate_hz: float, seen: Flags | None = None) -> float | None:
+    """The pulse's rate, with no judgement of whether there is a pulse. None for a flat signal."""
     spectrum = Spectrum(pulse, rate_hz, seen)
     peaks = spectrum.peaks()
-    return fundamental(peaks, spectrum.resolution_bpm)[0] if peaks else float("nan")
+    return fundamental(peaks, spectrum.resolution_bpm)[0] if peaks else None
 
 
 def snr_db(pulse: Floats, rate_hz: float, rate_bpm: float) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_edge.arrays import Flags, Floats
+from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.gaps import parts_of
 from rppg_edge.vitals.spectrum import Spectrum

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 
 
 class Trace:

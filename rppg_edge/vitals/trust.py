@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rppg_edge.arrays import Flags, Floats
 from rppg_edge.readings import Status
+from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.disturbances import Disturbances
 from rppg_edge.vitals.evidence import assess, confidence
@@ -32,8 +32,8 @@ def judge(
     pulse: Floats,
     disturbances: Disturbances,
     calibration: Mapping[str, float],
-    cleared_bpm: float = 0.0,
-    known_bpm: float = np.nan,
+    cleared_bpm: float | None = None,
+    known_bpm: float | None = None,
     guards: bool = True,
 ) -> Verdict:
     """Take out each rhythm that a disturbance explains, and judge the strongest that is left.
@@ -66,7 +66,7 @@ def judge(
                 return rhythm
             if (candidate := assess(pulse, skin_rgb, rate_hz, seen, spectrum, calibration)) is None:
                 break
-            follows = float(abs(candidate.rate_bpm - known_bpm) < policy.FOLLOWS_BPM)
+            follows = float(known_bpm is not None and abs(candidate.rate_bpm - known_bpm) < policy.FOLLOWS_BPM)
             chance = confidence(candidate.evidence | {"follows": follows}, calibration)
             if chance < policy.LEAST_CONFIDENCE:
                 return replace(rhythm, confidence=chance)
@@ -83,20 +83,20 @@ def judge(
     return Verdict(status)
 
 
-def clear_rate_bpm(pulse: Floats, disturbances: Disturbances, cleared_bpm: float) -> float:
-    """The window's strongest rhythm if it needs the guards and passes them, and otherwise 0."""
+def clear_rate_bpm(pulse: Floats, disturbances: Disturbances, cleared_bpm: float | None) -> float | None:
+    """The window's strongest rhythm if it needs the guards and passes them."""
     seen = np.ones(len(pulse), bool) if disturbances.seen is None else disturbances.seen
     spectrum = Spectrum(pulse, disturbances.rate_hz, seen)
     if not spectrum.peaks() or _is_cleared(rate_bpm := _strongest(spectrum)[0], cleared_bpm):
-        return 0.0
+        return None
     fault = disturbances.explain(rate_bpm) or _other_rate(
         pulse, disturbances.skin_rgb, spectrum, rate_bpm, disturbances, seen
     )
-    return 0.0 if fault else rate_bpm
+    return None if fault else rate_bpm
 
 
-def _is_cleared(rate_bpm: float, cleared_bpm: float) -> bool:
-    return abs(rate_bpm - cleared_bpm) < policy.CLEARED_BPM and _in_range(rate_bpm)
+def _is_cleared(rate_bpm: float, cleared_bpm: float | None) -> bool:
+    return cleared_bpm is not None and abs(rate_bpm - cleared_bpm) < policy.CLEARED_BPM and _in_range(rate_bpm)
 
 
 def _strongest(spectrum: Spectrum) -> tuple[float, float]:

@@ -131,7 +131,7 @@ def test_an_unusable_recording_stops_the_run_unless_skipped(tmp_path, caplog):
     with pytest.raises(InputError, match=r"empty-room\.mp4: no face was found.*--skip-unusable"):
         build(tmp_path)
     assert [cached.name for cached in build(tmp_path, workers=2, skip_unusable=True, min_seconds=1.5)] == ["good"]
-    for cause in ("empty-room.mp4: no face", "junk.mp4: it is not a video", "short.mp4: its longest stretch"):
+    for cause in ("empty-room.mp4: no face", "junk.mp4: it is not a video", "short.mp4: its longest part"):
         assert cause in caplog.text
 
 

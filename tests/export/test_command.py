@@ -9,7 +9,7 @@ from rppg_edge.cli import cli
 from rppg_edge.engines.cuda import engine_cache, probe
 from rppg_edge.engines.manifest import read_manifest
 from rppg_edge.errors import BackendError
-from rppg_edge.measurement import measure
+from rppg_edge.measuring.measurement import measure
 from rppg_training.checkpoints import save_checkpoint
 from rppg_training.networks.lite import Lite, LiteConfig
 

@@ -7,9 +7,9 @@ import av
 import cv2
 import numpy as np
 
-from rppg_edge.drawing import draw_background, draw_head
 from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.frames import Frame
+from rppg_edge.painting.heads import draw_background, draw_head
 
 SPRITE_PX = 240
 

@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from rppg_edge.drawing import draw_head
 from rppg_edge.frames import PIXEL_FORMATS
 from rppg_edge.monitor import Monitor
 from rppg_edge.painting import Person, painted_frames, painted_scene, pulse_wave
+from rppg_edge.painting.heads import draw_head
 from tests.faces.scenes import drawn, encoded, render
 
 RATES_BPM = 60, 90

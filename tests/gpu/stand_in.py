@@ -263,7 +263,7 @@ def _require_context_of(stream):
 
 def _expand_plugin_nodes(model):
     """Standard operators for what docs/plugin.md says that the node computes."""
-    from tests.plugin.reference import unpack
+    from benchmarks.gpu.tdconv_reference import unpack
 
     graph = model.graph
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}

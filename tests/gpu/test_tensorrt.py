@@ -21,7 +21,7 @@ from rppg_edge.engines.cuda.rewrites import graph_for_tensorrt
 from rppg_edge.engines.manifest import METADATA_KEY, read_manifest
 from rppg_edge.engines.select import find_model, open_engine
 from rppg_edge.errors import BackendError, InputError, ModelError
-from rppg_edge.files import cache_dir
+from rppg_edge.support.files import cache_dir
 from tests.gpu import stand_in
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.loopback.programs import SYSTEM_PYTHON, RtspServer
+from benchmarks.systems.programs import SYSTEM_PYTHON, RtspServer
 from tests.io.tools import face_frames, write
 
 

@@ -11,8 +11,8 @@ import pytest
 
 from rppg_edge import Frame, InputError, ModelError, measure, open_engine
 from rppg_edge.faces.detectors import open_detector
-from rppg_edge.many import find_videos, measure_many
-from rppg_edge.workers import map_in_processes
+from rppg_edge.measuring.many import find_videos, measure_many
+from rppg_edge.support.workers import map_in_processes
 from tests.io.tools import RATE_BPM, cut, face_frames, run, start, write
 
 RATES_BPM = {"=1+1.mp4": RATE_BPM, "b2.mp4": None, "b10, José.MKV": 120, "more/dark.mp4": None}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rppg_edge import Face, FaceSummary, Measurement, Monitor, Reading, Status, open_source
-from rppg_edge.measurement import play
+from rppg_edge.measuring.measurement import play
 from rppg_edge.outputs.overlay import AnnotatedVideo, Overlay
 from rppg_edge.outputs.plots import bar_plot, line_plot
 from rppg_edge.outputs.report import write_report

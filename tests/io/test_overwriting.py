@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from rppg_edge.cli import cli
 from rppg_edge.cli.options import refuse_repeated_options
 from rppg_edge.errors import InputError
-from rppg_edge.files import OutputKind, atomic_path, check_outputs
+from rppg_edge.support.files import OutputKind, atomic_path, check_outputs
 
 MEASURE = ["measure", "face.mp4", "--duration", "0.2", "--model", "pos"]
 LABELS = "time_s,heart_rate_bpm\n0,71\n"

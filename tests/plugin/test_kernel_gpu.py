@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from benchmarks.gpu.tdconv_reference import BACKBONES, SIDE_WIDTH, Layer, OnKernel, relative_error
 from rppg_plugin.kernel import Kernel
-from tests.plugin.reference import BACKBONES, SIDE_WIDTH, Layer, OnKernel, relative_error
 
 pytestmark = pytest.mark.gpu
 

@@ -11,9 +11,9 @@ import onnx
 import pytest
 import torch
 
+from benchmarks.gpu.tdconv_reference import Layer, relative_error
 from rppg_edge.engines.cuda.plugin import PLUGIN_NAME, PLUGIN_NAMESPACE, PLUGIN_VERSION
 from rppg_plugin.node import make_node
-from tests.plugin.reference import Layer, relative_error
 
 
 @pytest.fixture(scope="module")

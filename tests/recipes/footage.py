@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from rppg_edge.drawing import draw_face
 from rppg_edge.painting import pulse_wave, skin_mask
+from rppg_edge.painting.heads import draw_face
 from rppg_training.datasets import CachedRecording
 from rppg_training.datasets.cache import CROP_TYPE, STEPS_PER_LEVEL
 from rppg_training.datasets.labels import Labels, Signal

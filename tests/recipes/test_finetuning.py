@@ -13,10 +13,10 @@ from rppg_training.evaluation import predict_pulse, score_network
 from rppg_training.networks.tda_phys import TdaPhys, TdaPhysConfig
 from rppg_training.networks.up_phys import UpPhys, UpPhysConfig
 from rppg_training.recipes.finetuning.comparison import Comparison, Scores
-from rppg_training.recipes.finetuning.footage import cut_segments, frames_of, seen_pulse, split_footage
+from rppg_training.recipes.finetuning.edits import photograph
 from rppg_training.recipes.finetuning.labelled import labelled_pulse
-from rppg_training.recipes.finetuning.painting import photograph
 from rppg_training.recipes.finetuning.run import finetune
+from rppg_training.recipes.finetuning.segments import cut_segments, frames_of, seen_pulse, split_footage
 from rppg_training.recipes.loop import RunOptions
 from rppg_training.recipes.up_phys import weights_digest
 from tests.recipes.footage import BLOOD_RGB, cache_frames, face_video, face_videos

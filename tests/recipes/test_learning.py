@@ -1,4 +1,4 @@
-"""Both recipes at a size that trains in seconds. benchmarks/recipes_synthetic.py is the longer check."""
+"""Both recipes at a size that trains in seconds."""
 
 import numpy as np
 import pytest

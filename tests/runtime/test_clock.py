@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rppg_edge import InputError
-from rppg_edge.clock import StreamClock, Tick
+from rppg_edge.streaming.clock import StreamClock, Tick
 
 SECONDS = np.arange(60) / 30
 

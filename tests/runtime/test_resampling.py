@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rppg_edge.resampling import Resampler
+from rppg_edge.streaming.resampling import Resampler
 from rppg_edge.vitals.trace import Trace
 
 

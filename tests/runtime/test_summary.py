@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rppg_edge import Reading, Status
-from rppg_edge.summary import Summaries
+from rppg_edge.measuring.summary import Summaries
 
 
 def summarise(*items, keep_readings=True, confidence=0.9):

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from benchmarks.loopback import programs
+from benchmarks.systems import programs
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from benchmarks.loopback.programs import Subscriber, eventually
+from benchmarks.systems.programs import Subscriber, eventually
 from rppg_edge.service.config import MqttConfig
 from rppg_edge.service.mqtt import MOST_WAITING, Publisher
 

@@ -12,7 +12,7 @@ from urllib.error import HTTPError
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.loopback.programs import RtspServer, Subscriber, descendants, eventually, is_alive
+from benchmarks.systems.programs import RtspServer, Subscriber, descendants, eventually, is_alive
 from tests.io.conftest import system_gi  # noqa: F401
 from tests.io.tools import RATE_BPM, face_frames, write
 

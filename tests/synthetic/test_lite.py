@@ -8,9 +8,11 @@ from rppg_edge.engines.select import find_model
 from rppg_training.checkpoints import load_checkpoint
 from rppg_training.cli.train import command
 from rppg_training.networks.streaming import History
-from rppg_training.recipes import lite
+from rppg_training.recipes import painted
 from rppg_training.recipes.calibration import fit_calibration
-from rppg_training.synthetic import Conditions, SyntheticClips
+from rppg_training.recipes.lite import LiteRecipe
+from rppg_training.recipes.prior import PriorRecipe
+from rppg_training.synthetic import Conditions, SyntheticClips, mix
 
 
 @pytest.fixture(scope="module")
@@ -54,12 +56,19 @@ def test_calibration_learns_that_strong_outputs_are_the_right_ones(network):
     assert weights["bias"] + 1.0 * weights["strength"] > 2
 
 
+@pytest.fixture
+def small(monkeypatch):
+    monkeypatch.setattr(painted, "_CALIBRATION_CLIPS", 1)
+    monkeypatch.setattr(painted, "CLIP_S", 4.5)
+    monkeypatch.setattr(mix, "_REEL_CLIPS", 1)
+    monkeypatch.setattr(mix.Mix.__init__, "__defaults__", (40,))
+    for recipe in (LiteRecipe, PriorRecipe):
+        monkeypatch.setattr(recipe, "clip_frames", 32)
+        monkeypatch.setattr(recipe, "parts", {name: mix.Part(1, 9, 0.5) for name in recipe.parts})
+
+
 @pytest.mark.parametrize("go_on", [False, True])
-def test_the_recipe_writes_a_calibrated_checkpoint(portraits, footage, network, tmp_path, monkeypatch, go_on):
-    small = {"_CALIBRATION_BATCHES": 1, "_CLIP_FRAMES": 32, "_REEL_FRAMES": 40, "_REEL_CLIPS": 1, "CLIP_S": 4.5}
-    for name, value in small.items():
-        monkeypatch.setattr(lite, name, value)
-    monkeypatch.setattr(lite, "_PARTS", {name: lite._Part(1, 9, 0.5) for name in lite._PARTS})
+def test_the_recipe_writes_a_calibrated_checkpoint(portraits, footage, network, tmp_path, small, go_on):
     path = tmp_path / "lite.safetensors"
     arguments = ["lite", "--data", portraits, "-o", path, "--max-steps", 2, "--device", "cpu"]
     arguments += ["--footage", footage, "--start", "lite"] * go_on
@@ -73,3 +82,12 @@ def test_the_recipe_writes_a_calibrated_checkpoint(portraits, footage, network, 
     assert np.isfinite(trained.calibration["strength"])
     assert trained.pool.place.any()
     assert not (tmp_path / "lite.run" / "clips").exists()
+
+
+def test_the_prior_is_written_as_a_calibrated_up_phys_of_the_paper_s_size(portraits, tmp_path, small):
+    arguments = ["prior", "--data", portraits, "-o", tmp_path / "prior.safetensors", "--max-steps", 2]
+    result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    prior = load_checkpoint(tmp_path / "prior.safetensors")
+    assert (prior.name, prior.spec.crop_px, prior.provenance["training"][0]["steps"]) == ("up-phys", 128, 2)
+    assert np.isfinite(prior.calibration["strength"])

@@ -28,7 +28,7 @@ def test_a_weak_rhythm_at_half_the_rate_is_not_the_rate():
 
 
 def test_a_flat_signal_has_no_rate():
-    assert np.isnan(estimate_rate_bpm(np.zeros(300), 30))
+    assert estimate_rate_bpm(np.zeros(300), 30) is None
 
 
 def test_snr_counts_the_rate_and_its_double_against_the_rest():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rppg_edge import __version__
 from rppg_edge.errors import BackendError, InputError
-from rppg_edge.files import OutputKind, check_outputs
+from rppg_edge.support.files import OutputKind, check_outputs
 from rppg_plugin.build import copy_file, run_cmake
 from rppg_plugin.toolchain import find_cmake
 

@@ -9,11 +9,11 @@ from typing import Protocol
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
 from rppg_edge.engines.cuda.device import Gpu
 from rppg_edge.engines.manifest import Manifest, StreamSpec
 from rppg_edge.engines.state import next_of
 from rppg_edge.errors import BackendError
+from rppg_edge.support.arrays import Floats
 
 BATCH_SIZES = (1, 4, 16, 32)
 _MEMORY_PER_FRAME_BYTE = 1536  # a small GPU is full sooner, and there a wider batch would only cost memory

@@ -13,7 +13,7 @@ from typing import Any
 from tqdm import tqdm
 
 from rppg_edge.errors import BackendError
-from rppg_edge.files import atomic_path
+from rppg_edge.support.files import atomic_path
 
 _DIGEST_BYTES = 32
 

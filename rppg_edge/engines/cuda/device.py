@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rppg_edge.arrays import Pixels
 from rppg_edge.errors import BackendError
+from rppg_edge.support.arrays import Pixels
 
 
 def _checked(result: tuple[Any, ...]) -> Any:

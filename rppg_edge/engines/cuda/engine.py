@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
 from rppg_edge.engines.base import Engine
 from rppg_edge.engines.check import check_engine
 from rppg_edge.engines.cuda import device
@@ -20,6 +19,7 @@ from rppg_edge.engines.manifest import SMALL_MODEL_MACS, Manifest
 from rppg_edge.engines.pooling import CallPool
 from rppg_edge.engines.rows import require_steppable
 from rppg_edge.errors import InputError, ModelError
+from rppg_edge.support.arrays import Floats
 
 _COPY_THREADS = 4
 

@@ -25,7 +25,7 @@ from rppg_edge.engines.cuda.plugin.library import find_plugin, require_plugin
 from rppg_edge.engines.cuda.probe import require, tensorrt_problem
 from rppg_edge.engines.manifest import read_manifest, require_intact
 from rppg_edge.errors import InputError, ModelError, RppgError
-from rppg_edge.files import cache_dir
+from rppg_edge.support.files import cache_dir
 
 Built = tuple[bytes | memoryview, EngineRecord]
 _T = TypeVar("_T")

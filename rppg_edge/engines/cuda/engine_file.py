@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rppg_edge.engines.manifest import Manifest, require_version
 from rppg_edge.errors import ModelError
-from rppg_edge.files import OutputKind, atomic_path, starts_with
+from rppg_edge.support.files import OutputKind, atomic_path, starts_with
 
 ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 FORMAT_VERSION = 1

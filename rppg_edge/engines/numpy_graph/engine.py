@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
 from rppg_edge.engines.backends import NUMPY, ONNX_CPU
 from rppg_edge.engines.check import check_engine
 from rppg_edge.engines.manifest import read_manifest, require_step_inputs
@@ -15,6 +14,7 @@ from rppg_edge.engines.numpy_graph.operators import OPERATORS
 from rppg_edge.engines.rows import SeparateRowsEngine, Stream
 from rppg_edge.engines.state import is_state, next_of
 from rppg_edge.errors import BackendError
+from rppg_edge.support.arrays import Floats
 
 
 class Interpreter:

@@ -12,7 +12,7 @@ from rppg_edge.faces.network import SCAN_STRIDE_PX, SCAN_WINDOW_PX, WINDOW_FACES
 from rppg_edge.faces.sampling import thumbnail
 from rppg_edge.frames import Frame
 
-# At 0, benchmarks/detection.py missed one half-covered face. At -1 a search makes twice the close looks, which is too
+# At 0, the detection benchmark missed one half-covered face. At -1 a search makes twice the close looks, which is too
 # costly while someone is being measured.
 _FIRST_FACE_LOGIT, _FURTHER_FACE_LOGIT = -1.0, 0.0
 _MOST_REFUSALS = 3  # in one region: clutter must not make a frame slow

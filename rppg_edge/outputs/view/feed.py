@@ -13,13 +13,13 @@ import cv2
 
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
-from rppg_edge.guidance import OF_STATUS, Guidance, Guide
-from rppg_edge.measurement import Measurement, Observer
+from rppg_edge.measuring.measurement import Measurement, Observer
 from rppg_edge.outputs import text
 from rppg_edge.outputs.view.kiosk import Kiosk
 from rppg_edge.readings import FaceSummary, Reading, Status, Vitals
 from rppg_edge.sources import Source
 from rppg_edge.spot_check import SpotCheckState
+from rppg_edge.streaming.guidance import OF_STATUS, Guidance, Guide
 
 _KEPT_READINGS = 128  # so that a page opened late starts with a waveform
 _SHOWN_WARNINGS = 3

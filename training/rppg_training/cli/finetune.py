@@ -43,8 +43,8 @@ def command(
     from rppg_training.checkpoints import load_checkpoint
     from rppg_training.networks.tda_phys import TdaPhys
     from rppg_training.recipes.clips import with_pulse
-    from rppg_training.recipes.finetuning.footage import SHORTEST_SEGMENT_S
     from rppg_training.recipes.finetuning.run import finetune, uses_labels
+    from rppg_training.recipes.finetuning.segments import SHORTEST_SEGMENT_S
     from rppg_training.recipes.jobs import with_waveform
 
     start = load_checkpoint(checkpoint, backbone_weights)

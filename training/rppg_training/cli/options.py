@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from rppg_edge.cli.options import overwrite_option, require_outputs
-from rppg_edge.files import OutputKind
+from rppg_edge.support.files import OutputKind
 from rppg_training.datasets.options import data_options
 from rppg_training.datasets.splits import SPLITS
 from rppg_training.datasets.videos import Videos

@@ -6,7 +6,7 @@ import click
 from tqdm import tqdm
 
 from rppg_edge.cli.options import overwrite_option, require_outputs
-from rppg_edge.files import OutputKind
+from rppg_edge.support.files import OutputKind
 
 CODEC_NAMES = ("lossless", "h264-high", "h264-medium", "h264-low", "h265", "mjpeg")
 SPLIT_NAMES = ("train", "test", "all")

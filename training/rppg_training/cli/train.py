@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from rppg_edge.cli.options import overwrite_option, require_outputs
-from rppg_edge.files import OutputKind, atomic_path, starts_with
+from rppg_edge.support.files import OutputKind, atomic_path, starts_with
 from rppg_training.cli.options import POSITIVE, loop_options, run_options, stacked, video_options
 from rppg_training.datasets.videos import Videos
 from rppg_training.recipes.options import RunOptions, is_main_process

@@ -8,9 +8,9 @@ from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from rppg_edge import files
-from rppg_edge.engines.manifest import StreamSpec
-from rppg_edge.errors import InputError
+from rppg_edge import InputError
+from rppg_edge.support import files
+from rppg_edge.toolkit import StreamSpec
 from rppg_training.datasets.cache import FORMAT_VERSION, CachedRecording, cropping_digest, read_entry, write_index
 from rppg_training.datasets.parallel import run_each
 from rppg_training.datasets.recording import NO_LABELS, Recording, UnusableRecordingError
@@ -68,9 +68,7 @@ def why_unusable(cached: CachedRecording, need_labels: bool, min_seconds: float)
     if longest < max(1, round(min_seconds * cached.frame_rate_hz)):
         what = "a tracked face and labels" if need_labels else "a tracked face"
         longest_s = longest / cached.frame_rate_hz
-        return (
-            f"its longest stretch with {what} is {longest_s:.2f} s, and {min_seconds:.2f} s are needed; record longer"
-        )
+        return f"its longest part with {what} is {longest_s:.2f} s, and {min_seconds:.2f} s are needed; record longer"
     return None
 
 

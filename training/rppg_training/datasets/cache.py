@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import rppg_edge
-from rppg_edge.arrays import Floats
-from rppg_edge.engines.manifest import StreamSpec
-from rppg_edge.errors import InputError
-from rppg_edge.files import atomic_path
+from rppg_edge import InputError
+from rppg_edge.support.arrays import Floats
+from rppg_edge.support.files import atomic_path
+from rppg_edge.toolkit import StreamSpec
 from rppg_training.datasets.labels import Labels, Signal
 
 FORMAT_VERSION = 1
@@ -111,7 +111,7 @@ def cropping_digest() -> str:
     paths = (
         *sorted(runtime.glob("faces/**/*.py")),
         runtime / "frames.py",
-        runtime / "resampling.py",
+        runtime / "streaming/resampling.py",
         Path(__file__).with_name("cropping.py"),
     )
     return hashlib.sha256(b"".join(path.read_bytes() for path in (*paths, runtime / "weights/faces.npz"))).hexdigest()

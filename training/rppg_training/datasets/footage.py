@@ -7,10 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
-from rppg_edge.errors import SourceError
-from rppg_edge.frames import Frame
-from rppg_edge.sources import open_source
+from rppg_edge import Frame, SourceError, open_source
+from rppg_edge.support.arrays import Floats
 
 
 def video_frames(path: Path, frame_rate_hz: float | None = None) -> Iterator[tuple[Frame, float]]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
-from rppg_edge.errors import InputError
+from rppg_edge import InputError
+from rppg_edge.support.arrays import Floats
 
 _PPG_GAP_S = 0.25  # a longer hole can hide a beat
 _HEART_RATE_GAP_S = 3.0

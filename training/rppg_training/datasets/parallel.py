@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from rppg_edge.workers import map_in_processes, usable_cores
+from rppg_edge.support.workers import map_in_processes, usable_cores
 
 _ResultT = TypeVar("_ResultT")
 _MAX_DEFAULT_WORKERS = 8  # beyond this the disk is the limit, and each MMPD recording takes up to 3 GB

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
-from rppg_edge.errors import InputError, RppgError
-from rppg_edge.frames import Frame
+from rppg_edge import Frame, InputError, RppgError
+from rppg_edge.support.arrays import Floats
 from rppg_training.datasets.footage import video_frames
 from rppg_training.datasets.labels import Labels
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
-from rppg_edge.errors import InputError
+from rppg_edge import InputError
+from rppg_edge.support.arrays import Floats
 from rppg_training.datasets.clocks import is_stopwatch, is_time_of_day, is_wall_clock, wall_clock_s
 from rppg_training.datasets.footage import video_start, video_times_s
 from rppg_training.datasets.labels import Labels, heart_rate_signal, ppg_signal

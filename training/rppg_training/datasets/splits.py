@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from rppg_edge.errors import InputError
+from rppg_edge import InputError
 from rppg_training.datasets.cache import CachedRecording
 from rppg_training.datasets.recording import Recording
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
-from rppg_edge.errors import InputError
+from rppg_edge import InputError
+from rppg_edge.support.arrays import Floats
 
 _TITLE_LINES = 50
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"}

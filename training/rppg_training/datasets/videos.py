@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from rppg_edge.engines.manifest import StreamSpec
-from rppg_edge.errors import InputError
+from rppg_edge import InputError
+from rppg_edge.toolkit import StreamSpec
 from rppg_training.datasets.build import build_cache, why_unusable
 from rppg_training.datasets.cache import CachedRecording
 from rppg_training.datasets.layouts import find_recordings

@@ -2,9 +2,8 @@
 
 import torch
 
-from rppg_edge.arrays import Floats
-from rppg_edge.engines.manifest import Manifest
-from rppg_edge.engines.rows import SeparateRowsEngine, Stream
+from rppg_edge.support.arrays import Floats
+from rppg_edge.toolkit import Manifest, SeparateRowsEngine, Stream
 from rppg_training.networks.streaming import History, Network
 
 

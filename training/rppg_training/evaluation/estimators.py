@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 from rppg_training.evaluation import filters
 
 _CLIP_BAND_HZ = (0.6, 4.0)

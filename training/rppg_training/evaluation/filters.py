@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 
 _BUTTERWORTH = {1: (1, 1), 2: (1, 2**0.5, 1)}  # the low-pass prototypes' denominators
 _RING_S = 30.0  # by then a filter that passes 0.6 Hz has forgotten an impulse

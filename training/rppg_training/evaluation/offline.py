@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 from rppg_training.datasets.cache import CachedRecording
 from rppg_training.evaluation import windows
 from rppg_training.evaluation.estimators import clip_rate_bpm, whole_video_rate_bpm

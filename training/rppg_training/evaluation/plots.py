@@ -7,12 +7,14 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rppg_edge.arrays import Floats
-from rppg_edge.files import atomic_path
+from rppg_edge.support.arrays import Floats
+from rppg_edge.support.files import atomic_path
+from rppg_edge.toolkit import relative_spectrum
 from rppg_training.evaluation.estimators import band_pass, waveform_correlations
 from rppg_training.evaluation.report import PLOT_MARK, Report
 from rppg_training.evaluation.scores import Trace, score
 
+_SPECTRUM_BPM = (36, 240)
 _OURS, _REFERENCE = "#c0392b", "#34495e"
 _SHOWN_S = 10
 _MAX_LAG_S = 0.5
@@ -93,18 +95,15 @@ def _draw_waveform(axes: Axes, trace: Trace) -> None:
 
 
 def _draw_spectrum(axes: Axes, trace: Trace) -> None:
-    size = 8 * len(trace.pulse)
-    bins_bpm = 60 * np.fft.rfftfreq(size, 1 / trace.rate_hz)
-    in_band = (bins_bpm >= 36) & (bins_bpm <= 240)
     for name, pulse, rate_bpm, colour in (
         ("reference", trace.reference, trace.window.reference_bpm, _REFERENCE),
         ("measured", trace.pulse, trace.window.heart_rate_bpm or 0.0, _OURS),
     ):
         axes.axvline(rate_bpm, ymax=0.85, color=colour, lw=1, ls=":", label=f"{name} {rate_bpm:.1f} bpm")
         if pulse is not None:
-            power = np.abs(np.fft.rfft(band_pass(pulse, trace.rate_hz) * np.hanning(len(pulse)), size))[in_band] ** 2
-            axes.plot(bins_bpm[in_band], power / power.max(), color=colour, lw=1.2)
-    axes.set(xlabel="Rate (bpm)", ylabel="Relative power", xlim=(36, 240), ylim=(0, 1.25))
+            spectrum = relative_spectrum(band_pass(pulse, trace.rate_hz), trace.rate_hz, _SPECTRUM_BPM)
+            axes.plot(*spectrum, color=colour, lw=1.2)
+    axes.set(xlabel="Rate (bpm)", ylabel="Relative power", xlim=_SPECTRUM_BPM, ylim=(0, 1.25))
 
 
 def _standardised(pulse: Floats, rate_hz: float) -> Floats:

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
-from rppg_edge.engines.base import Engine
+from rppg_edge import Engine
+from rppg_edge.support.arrays import Floats
 from rppg_training.datasets.cache import CachedRecording
 from rppg_training.evaluation.offline import CLIP_S
 

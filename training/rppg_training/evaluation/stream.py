@@ -5,12 +5,8 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from rppg_edge.engines.base import Engine
-from rppg_edge.errors import InputError
-from rppg_edge.monitor import Monitor
-from rppg_edge.readings import Reading
-from rppg_edge.vitals.policy import LONGEST_WINDOW_S
-from rppg_edge.vitals.spectrum import estimate_rate_bpm
+from rppg_edge import Engine, InputError, Monitor, Reading
+from rppg_edge.toolkit import LONGEST_WINDOW_S, estimate_rate_bpm
 from rppg_training.datasets.labels import Labels, Signal
 from rppg_training.datasets.recording import Recording
 from rppg_training.evaluation import windows
@@ -63,7 +59,7 @@ def score_readings(readings: Sequence[Reading], labels: Labels, end_s: float) ->
         reference_bpm = (
             windows.sensor_rate_bpm(labels, time_s) if reference is None else estimate_rate_bpm(reference, _RATE_HZ)
         )
-        if reference_bpm is None or np.isnan(reference_bpm):
+        if reference_bpm is None:
             continue
         window = Window(float(time_s[0]), stop_s, reference_bpm, rate_bpm)
         if rate_bpm is not None and pulse and (ours := windows.predicted_waveform(pulse.at(time_s))) is not None:

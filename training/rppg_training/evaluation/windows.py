@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 from rppg_training.datasets.labels import Labels
 from rppg_training.evaluation.estimators import toolbox_snr_db, waveform_correlations
 from rppg_training.evaluation.scores import Trace, Window

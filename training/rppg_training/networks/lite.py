@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rppg_edge.engines.manifest import StreamSpec
+from rppg_edge.toolkit import StreamSpec
 from rppg_training.networks.streaming import History, Network
 
 # A call costs little more for eight frames than for four, since its operators are all small.
@@ -62,7 +62,7 @@ class _Pool(nn.Module):
             nn.ReLU(),
             nn.Conv2d(width, config.maps, 1, bias=False),
         )
-        # Brightness and two colour differences: the pulse and its rivals differ mostly in the latter.
+        # Brightness and two colour differences: a pulse and a disturbance differ mostly in the latter.
         opponent = torch.tensor([[1 / 3, 1 / 3, 1 / 3], [-1.5, 1.5, 0], [0, 1.5, -1.5]])
         self.opponent: Tensor
         self.register_buffer("opponent", opponent, persistent=False)
@@ -92,7 +92,7 @@ class _Pool(nn.Module):
 
 
 class _Cancel(nn.Module):
-    """Regresses learned witnesses of a disturbance out of learned signals, over the last two seconds."""
+    """Regresses learned signs of a disturbance out of learned signals, over the last two seconds."""
 
     def __init__(self, name: str, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -101,10 +101,10 @@ class _Cancel(nn.Module):
 
     def forward(self, x: Tensor, history: History) -> Tensor:
         pair = self.mix(x).unflatten(2, (2, -1))
-        signal, witness = pair.split(1, 2)
-        moments = _running_sum(history, self.name, (pair * witness).flatten(2), 60)
+        signal, disturbance = pair.split(1, 2)
+        moments = _running_sum(history, self.name, (pair * disturbance).flatten(2), 60)
         shared, power = moments.chunk(2, 2)
-        cancelled: Tensor = signal.flatten(2) - shared / (power + 0.3) * witness.flatten(2)
+        cancelled: Tensor = signal.flatten(2) - shared / (power + 0.3) * disturbance.flatten(2)
         return cancelled
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from rppg_edge.errors import ModelError
+from rppg_edge import ModelError
 from rppg_training.networks.videomae import BackboneSize, VideoMae
 from rppg_training.networks.weights import read_state_dict, require_fit
 

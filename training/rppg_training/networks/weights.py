@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from rppg_edge.errors import ModelError
+from rppg_edge import ModelError
 
 
 def is_safetensors(path: Path) -> bool:

@@ -7,12 +7,8 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from torch import Tensor
 
-from rppg_edge.arrays import Floats
-from rppg_edge.engines.manifest import StreamSpec
-from rppg_edge.vitals import policy
-from rppg_edge.vitals.evidence import Candidate, assess, skin_weights
-from rppg_edge.vitals.policy import LONGEST_WINDOW_S
-from rppg_edge.vitals.spectrum import Spectrum
+from rppg_edge.support.arrays import Floats
+from rppg_edge.toolkit import LONGEST_WINDOW_S, Candidate, Spectrum, StreamSpec, assess, policy, skin_weights
 
 CLIP_S = LONGEST_WINDOW_S + 3
 # A stream's first, short windows, then full ones.
@@ -29,7 +25,7 @@ def fit_calibration(
 ) -> dict[str, float]:
     """Logistic regression of being right on the named features, from frames, their true pulses and a model's."""
     windows = [window for batch in outputs for window in _examples(*batch, spec)]
-    rows = [(found.evidence, found.rate_bpm - true_bpm) for found, true_bpm in windows]
+    rows = [(found.evidence, found.rate_bpm - (true_bpm or np.inf)) for found, true_bpm in windows]
     if "follows" in features:  # the clips are too short to have a past, so each pulse is given one
         drifts_bpm = np.random.default_rng(0).normal(0, _DRIFT_BPM, len(rows))
         rows += [
@@ -39,7 +35,7 @@ def fit_calibration(
         ]
     evidence = np.array([[values[name] for name in features] for values, _ in rows])
     right = np.array([abs(error_bpm) <= policy.TOLERANCE_BPM for _, error_bpm in rows], float)
-    shares = np.where(np.isnan([error_bpm for _, error_bpm in rows]), pulse_free_weight, 1.0)
+    shares = np.where(np.isinf([error_bpm for _, error_bpm in rows]), pulse_free_weight, 1.0)
     shares /= shares.sum()
 
     def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
@@ -51,8 +47,10 @@ def fit_calibration(
     return dict(zip(features, weights.round(3).tolist(), strict=True))
 
 
-def _examples(frames: Tensor, truths: Tensor, pulses: Floats, spec: StreamSpec) -> Iterable[tuple[Candidate, float]]:
-    """Each window that the range guard would let through, with its true rate: NaN without a pulse."""
+def _examples(
+    frames: Tensor, truths: Tensor, pulses: Floats, spec: StreamSpec
+) -> Iterable[tuple[Candidate, float | None]]:
+    """Each window that the range guard would let through, with its true rate: None without a pulse."""
     rate_hz = spec.frame_rate_hz
     weights = frames.new_tensor(skin_weights(frames.shape[2], spec.crop_margin))
     skins_rgb = (weights @ frames.flatten(2, 3)).double().cpu().numpy()
@@ -64,4 +62,4 @@ def _examples(frames: Tensor, truths: Tensor, pulses: Floats, spec: StreamSpec) 
             window = slice(round(start_s * rate_hz), round(end_s * rate_hz))
             found, true = (assess(each[window].astype(float), skin_rgb[window], rate_hz) for each in (pulse, truth))
             if found and policy.SLOWEST_BPM <= found.rate_bpm <= policy.FASTEST_BPM:
-                yield found, true.rate_bpm if true else np.nan
+                yield found, true.rate_bpm if true else None

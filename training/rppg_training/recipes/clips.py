@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rppg_edge.errors import InputError
+from rppg_edge import InputError
 from rppg_training.datasets import CachedRecording
 from rppg_training.recipes.base import Step
 

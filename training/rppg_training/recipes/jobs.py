@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from rppg_edge.errors import InputError, ModelError
+from rppg_edge import InputError, ModelError
 from rppg_training.checkpoints import load_checkpoint
 from rppg_training.datasets import CachedRecording
 from rppg_training.datasets.videos import Videos as Videos

@@ -6,7 +6,7 @@ from types import MappingProxyType
 import torch
 from torch import Tensor
 
-from rppg_edge.errors import ModelError
+from rppg_edge import ModelError
 from rppg_training.checkpoints import load_checkpoint
 from rppg_training.networks.lite import Lite, LiteConfig
 from rppg_training.networks.streaming import History

@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from rppg_edge.errors import ModelError
+from rppg_edge import ModelError
 from rppg_training.checkpoints import save_checkpoint
 from rppg_training.networks.streaming import Network
 from rppg_training.recipes.base import Recipe, Step

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from rppg_edge.errors import BackendError, InputError
+from rppg_edge import BackendError, InputError
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 from rppg_training.checkpoints import load_checkpoint
 from rppg_training.networks.lite import Lite
 from rppg_training.networks.streaming import Network

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 from rppg_training.networks.coarse_up_phys import SHRINK, CoarseUpPhys
 from rppg_training.networks.lite import LiteConfig
 from rppg_training.networks.up_phys import UpPhysConfig
@@ -55,7 +55,7 @@ class PriorRecipe(PaintedRecipe):
     def _shrunk(self, frames: Tensor, mode: str) -> Tensor:
         pictures = frames.flatten(0, 1).permute(0, 3, 1, 2)
         small: Tensor = functional.interpolate(pictures, self.network.spec.crop_px // SHRINK, mode=mode)
-        return small.permute(0, 2, 3, 1).unflatten(0, frames.shape[:2])
+        return torch.unflatten(small.permute(0, 2, 3, 1), 0, frames.shape[:2])
 
 
 def begin_prior() -> CoarseUpPhys:

@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from rppg_edge.errors import InputError, ModelError
-from rppg_edge.files import atomic_path
+from rppg_edge import InputError, ModelError
+from rppg_edge.support.files import atomic_path
 
 FORMAT_VERSION = 1
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from rppg_edge.errors import InputError
-from rppg_edge.files import atomic_path
+from rppg_edge import InputError
+from rppg_edge.support.files import atomic_path
 from rppg_training.checkpoints import load_checkpoint
 from rppg_training.datasets import find_recordings
 from rppg_training.evaluation import Scores, score_network

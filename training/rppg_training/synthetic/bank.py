@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from tqdm import tqdm
 
-from rppg_edge.files import atomic_path
+from rppg_edge.support.files import atomic_path
 from rppg_training.synthetic.clips import ClipBatch
 from rppg_training.synthetic.dice import Dice, sample_at
 
@@ -46,8 +46,8 @@ class ClipBank:
 
         last = pulses.shape[1] - 1
         retimed = 1 - dice.chance(_AS_MADE_CHANCE, 1)
-        speed = dice.log_uniform(_SLOWEST_PLAY, last / (count - 1), 1) ** retimed
-        first = (dice.uniform(0, 1, 1) * (last - speed * (count - 1))).floor().clamp(min=0)
+        speed = dice.log_uniform((_SLOWEST_PLAY, last / (count - 1)), 1) ** retimed
+        first = (dice.share(1) * (last - speed * (count - 1))).floor().clamp(min=0)
         positions = first + speed * torch.arange(count, device=dice.device)
         positions = torch.lerp(positions, last - positions, dice.chance(_BACKWARDS_CHANCE, 1))
         levels = frames.to(dice.device).float().div_(_STEPS_PER_LEVEL)

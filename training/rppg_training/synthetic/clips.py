@@ -8,7 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rppg_edge.engines.manifest import StreamSpec
+from rppg_edge.toolkit import StreamSpec
+from rppg_training.synthetic import ranges
 from rppg_training.synthetic.camera import draw_frame_times_s, draw_framing, draw_track, resample
 from rppg_training.synthetic.dice import TIMELINE_HZ, Dice, sample_at
 from rppg_training.synthetic.portraits import load_portraits
@@ -53,7 +54,7 @@ class SyntheticClips:
             dice, self.view, scene, draw_framing(dice, self.view.grid), draw_track(dice, scene), self.conditions
         )
         # Drawn for the face's mean, so that any crop size sees the same cameras.
-        face_noise_levels = dice.log_uniform(0.003, 0.015 + 0.075 * severity)
+        face_noise_levels = dice.log_uniform(ranges.FACE_NOISE_LEVELS.at(severity))
         frames = shot.frames(times_s, face_noise_levels * self.spec.crop_px / self.spec.crop_margin)
         return self.label(dice, scene, frames, times_s)
 
@@ -75,7 +76,8 @@ class SyntheticClips:
         rate_hz = self.spec.frame_rate_hz
         steps = (torch.arange(self.clip_frames, device=self.device) * (TIMELINE_HZ / rate_hz)).expand(dice.clips, -1)
         # A stalled camera repeats each frame under fresh times. That folds one rate onto another: the answer is none.
-        held_frames = (dice.uniform(5, 16, 1) ** dice.chance(0.02 * self.conditions.severity, 1)).floor()
+        held_frames = dice.uniform(ranges.STALL_FRAMES, 1)
+        held_frames = (held_frames ** dice.chance(ranges.SEVERE_STALL_CHANCE * self.conditions.severity, 1)).floor()
         has_pulse = scene.has_pulse & (held_frames[:, 0] == 1)
         return ClipBatch(
             frames=resample(dice, crops, times_s, self.clip_frames, rate_hz, held_frames),

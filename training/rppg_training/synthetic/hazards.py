@@ -8,6 +8,7 @@ import math
 import torch
 from torch import Tensor
 
+from rppg_training.synthetic import ranges
 from rppg_training.synthetic.bank import ClipBank
 from rppg_training.synthetic.dice import TIMELINE_HZ, Dice
 from rppg_training.synthetic.portraits import oval, square_grid
@@ -21,6 +22,7 @@ _CROP_NOISE_LEVELS = (0.03, 0.5)  # a cell's; a 150-pixel face from a webcam has
 
 _LAMP_CHANCE = 0.2
 _LAMP_DEPTHS = (0.001, 0.025)
+_LAMP_RGB, _GREENISH_CHANCE, _GREENISH_RGB = (0, 1.2), 0.7, (-0.25, 0.9)  # the last is of red and blue, beside green
 _BANDS_CHANCE, _BANDS_PER_FACE = 0.3, (0.15, 1.5)  # a rolling shutter turns flicker into drifting bands
 _SPOTLIGHT_CHANCE = 0.45  # the lamp lights the head alone
 _HEAD_HALF_SIZES = (0.58, 0.85)  # in faces
@@ -39,13 +41,13 @@ def borrow_motion(dice: Dice, frames: Tensor, footage: ClipBank, chance: float) 
         few = Dice(int(rows.sum()), int(dice.index(1 << 30)[0]), dice.device)
         lifted = footage.sample(few, frames.shape[1])[0][..., :3] + _DARK_LEVELS
         changes = lifted.div_(lifted.mean(1, keepdim=True)).log_()
-        frames[rows] *= changes.mul_(few.log_uniform(*_MOTION_GAINS, 1, 1, 1, 1)).exp_()
+        frames[rows] *= changes.mul_(few.log_uniform(_MOTION_GAINS, 1, 1, 1, 1)).exp_()
     return frames
 
 
 def quieten(dice: Dice, frames: Tensor, chance: float) -> Tensor:
     """Shrink all that changes in some clips. A codec can leave a tenth of a pulse, with as little beside it."""
-    gain, rows = dice.log_uniform(*_QUIET_GAINS, 1, 1, 1, 1), dice.chance(chance).bool()
+    gain, rows = dice.log_uniform(_QUIET_GAINS, 1, 1, 1, 1), dice.chance(chance).bool()
     chosen = frames[rows]
     frames[rows] = torch.lerp(chosen.mean(1, keepdim=True), chosen, gain[rows])
     return frames
@@ -59,7 +61,7 @@ def other_camera(dice: Dice, frames: Tensor) -> Tensor:
 
 
 def add_noise(dice: Dice, frames: Tensor) -> Tensor:
-    return frames.addcmul_(dice.normal(*frames.shape[1:]), dice.log_uniform(*_CROP_NOISE_LEVELS, 1, 1, 1, 1))
+    return frames.addcmul_(dice.normal(*frames.shape[1:]), dice.log_uniform(_CROP_NOISE_LEVELS, 1, 1, 1, 1))
 
 
 def add_hazards(dice: Dice, frames: Tensor, crop_margin: float, guarded: bool = False) -> Tensor:
@@ -68,11 +70,11 @@ def add_hazards(dice: Dice, frames: Tensor, crop_margin: float, guarded: bool = 
     `guarded` leaves out lamps and losses, which the runtime deals with before it asks for a confidence.
     """
     at = square_grid(frames.shape[2], crop_margin, dice.device)
-    head = oval(at / dice.uniform(*_HEAD_HALF_SIZES, 1, 1, 1), 0, 0, 1, 1.2, edge=0.04)[:, None, ..., None]
+    head = oval(at / dice.uniform(_HEAD_HALF_SIZES, 1, 1, 1), 0, 0, 1, 1.2, edge=0.04)[:, None, ..., None]
     if not guarded:
         _light_lamp(dice, frames, at, head)
     rows = dice.chance(_PLAIN_ROOM_CHANCE).bool()
-    frames[rows] = torch.lerp(dice.uniform(*_ROOM_LEVELS, 1, 1, 1, 1)[rows].clamp(0, 300), frames[rows], head[rows])
+    frames[rows] = torch.lerp(dice.uniform(_ROOM_LEVELS, 1, 1, 1, 1)[rows].clamp(0, 300), frames[rows], head[rows])
     frames.clamp_(0, 255)
     rows = dice.chance(_GREY_CHANCE).bool()
     frames[rows] = (frames[rows] @ frames.new_tensor(_LUMA))[..., None].expand(-1, -1, -1, -1, 3)
@@ -86,13 +88,16 @@ def _light_lamp(dice: Dice, frames: Tensor, at: Tensor, head: Tensor) -> None:
     count = frames.shape[1]
     wave = draw_rhythm(dice, count)
     wave = torch.lerp(wave, wave.sign(), dice.chance(_BLINK_CHANCE, 1))[..., None]
-    time_rad = torch.arange(count, device=dice.device) * dice.log_uniform(30, 280, 1) * (math.pi / 30 / TIMELINE_HZ)
-    place_rad = at[:, 0, 1] * (2 * math.pi) * dice.log_uniform(*_BANDS_PER_FACE, 1) * dice.normal(1).sign()
-    bands = (time_rad[..., None] + place_rad[:, None] + dice.uniform(0, 2 * math.pi, 1, 1)).sin()
+    time_rad = (
+        torch.arange(count, device=dice.device) * dice.log_uniform(ranges.RHYTHM_BPM, 1) * (math.pi / 30 / TIMELINE_HZ)
+    )
+    place_rad = at[:, 0, 1] * (2 * math.pi) * dice.log_uniform(_BANDS_PER_FACE, 1) * dice.normal(1).sign()
+    bands = (time_rad[..., None] + place_rad[:, None] + dice.uniform((0, 2 * math.pi), 1, 1)).sin()
     wave = torch.lerp(wave.expand_as(bands), bands, dice.chance(_BANDS_CHANCE, 1, 1))
 
-    greenish = dice.uniform(-0.25, 0.9, 3).clamp(min=0).index_fill_(1, torch.tensor([1], device=dice.device), 1)
-    tint = torch.lerp(dice.uniform(0, 1.2, 3), greenish, dice.chance(0.7, 1)) * dice.log_uniform(*_LAMP_DEPTHS, 1)
+    greenish = dice.uniform(_GREENISH_RGB, 3).clamp(min=0).index_fill_(1, torch.tensor([1], device=dice.device), 1)
+    tint = torch.lerp(dice.uniform(_LAMP_RGB, 3), greenish, dice.chance(_GREENISH_CHANCE, 1))
+    tint *= dice.log_uniform(_LAMP_DEPTHS, 1)
     reach = torch.lerp(torch.ones_like(head), head, dice.chance(_SPOTLIGHT_CHANCE, 1, 1, 1, 1))
     rows = dice.chance(_LAMP_CHANCE).bool()
     frames[rows] *= (wave[rows, :, :, None, None] * (reach * tint[:, None, None, None])[rows]).add_(1)
@@ -101,8 +106,8 @@ def _light_lamp(dice: Dice, frames: Tensor, at: Tensor, head: Tensor) -> None:
 def _lose_face(dice: Dice, frames: Tensor) -> None:
     """The runtime bridges a loss with a straight line from the last crop to the next."""
     count = frames.shape[1]
-    lengths = (dice.log_uniform(*_LOSS_S) * TIMELINE_HZ * dice.chance(_LOSS_CHANCE)).long().clamp(max=count - 1)
-    for clip, length, place in zip(frames, lengths.tolist(), dice.uniform(0, 1).tolist(), strict=True):
+    lengths = (dice.log_uniform(_LOSS_S) * TIMELINE_HZ * dice.chance(_LOSS_CHANCE)).long().clamp(max=count - 1)
+    for clip, length, place in zip(frames, lengths.tolist(), dice.share().tolist(), strict=True):
         if length:
             first = int(place * (count - 1 - length))
             shares = torch.linspace(0, 1, length + 1, device=dice.device)[:, None, None, None]

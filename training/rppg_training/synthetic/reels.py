@@ -5,6 +5,7 @@ import random
 import torch
 from torch import Tensor
 
+from rppg_training.synthetic import ranges
 from rppg_training.synthetic.camera import draw_track
 from rppg_training.synthetic.clips import ClipBatch, SyntheticClips
 from rppg_training.synthetic.codecs import encode_and_decode
@@ -13,8 +14,6 @@ from rppg_training.synthetic.render import Shot, View
 from rppg_training.synthetic.scene import Scene
 from rppg_training.synthetic.takes import Take, paint, play
 from rppg_training.synthetic.tiles import FRAMES_AT_ONCE, TILE_FACES, TILE_PX, cut_crops
-
-_SENSOR_NOISE_LEVELS = (0.5, 3.5)
 
 
 class Reels:
@@ -28,7 +27,7 @@ class Reels:
         dice, scene, times_s = self._clips.stage(self._reel_clips, 6 * reel + 1)
         at = self._view.grid.expand(dice.clips, -1, -1)
         shot = Shot(dice, self._view, scene, at, torch.zeros_like(scene.head), self._clips.conditions)
-        noise_levels = dice.log_uniform(*_SENSOR_NOISE_LEVELS)
+        noise_levels = dice.log_uniform(ranges.CODEC_NOISE_LEVELS)
         parts = [shot.frames(part_s, noise_levels).round_().byte() for part_s in times_s.split(FRAMES_AT_ONCE, 1)]
         track = sample_at(draw_track(dice, scene), times_s * TIMELINE_HZ)
         return self._compress(dice, scene, times_s, torch.cat(parts, 1), track)
@@ -39,7 +38,7 @@ class Reels:
         tiles, track = self._play(dice, scene, times_s)
         blood = sample_at(scene.blood, times_s * TIMELINE_HZ)
         rgb = paint(dice, tiles.float(), blood, self._clips.conditions.darkness)
-        rgb.addcmul_(dice.normal(*rgb.shape[1:]), dice.log_uniform(*_SENSOR_NOISE_LEVELS, 1, 1, 1, 1))
+        rgb.addcmul_(dice.normal(*rgb.shape[1:]), dice.log_uniform(ranges.CODEC_NOISE_LEVELS, 1, 1, 1, 1))
         return self._compress(dice, scene, times_s, rgb.clamp_(0, 255).round_().byte(), track)
 
     def bare_footage(self, reel: int) -> ClipBatch:

@@ -4,12 +4,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rppg_training.synthetic import ranges
 from rppg_training.synthetic.dice import TIMELINE_HZ, Dice, sample_at
 from rppg_training.synthetic.portraits import CANVAS_FACES, Portraits, eyes, oval, square_grid
 from rppg_training.synthetic.scene import EXPRESSIONS, SHADINGS, Conditions, Scene
 from rppg_training.synthetic.skin import draw_blood_rgb, draw_recolour
 
 _BLOTCHES = 12
+# Ovals, in face sizes: x, y, half the width, half the height, and the softness of the edge.
+_FACE, _HEAD, _BODY = (0, 0, 0.44, 0.58), (0, -0.1, 0.68, 0.85, 0.06), (0, 1.5, 1.2, 0.9)
+_NOSE, _MOUTH, _BROWS = (0, 0.05, 0.3, 0.4, 0.3), (0, 0.33, 0.24, 0.17, 0.3), (0.19, -0.2, 0.2, 0.12, 0.3)
+_TURN_RAD = (0, 6.283)
+_BODY_FOLLOWS_SHARE = 0.7  # of the head's motion
 
 
 class View:
@@ -45,7 +51,7 @@ class Shot:
         self.portrait = dice.index(len(view.canvases))
         self._dress(conditions.severity, conditions.darkness)
         waves = _waves(dice, at)
-        head = torch.maximum(oval(at, 0, -0.1, 0.68, 0.85, edge=0.06), 0.7 * oval(at, 0, 1.5, 1.2, 0.9))
+        head = torch.maximum(oval(at, *_HEAD), _BODY_FOLLOWS_SHARE * oval(at, *_BODY))
         self._prepare_motion(track, head, waves)
         self._prepare_light(head, waves, conditions.severity)
 
@@ -86,20 +92,19 @@ class Shot:
         self.skin_rgb = (own_rgb * recolour).clamp(max=250)
         rgb = rgb * torch.lerp(torch.ones_like(skin), recolour[..., None, None], (2 * skin).clamp(max=1))
 
-        self.exposure = dice.log_uniform(0.9 - 0.25 * severity, 1.15)
-        self.exposure *= dice.uniform(0.18, 0.55) ** dice.chance(0.15 * severity)
-        cast = dice.normal(1) * rgb.new_tensor([1.0, 0.0, -1.3]) + 0.4 * dice.normal(3)
-        gain = self.exposure[:, None] * (cast * (0.03 + 0.07 * severity)).exp()
-        # Portraits have more contrast and colour than webcams give.
-        haze = dice.uniform(-0.2, 0.3, 1).clamp(min=0)
-        rgb = torch.lerp(rgb, rgb.mean(1, keepdim=True), dice.uniform(-0.15, 0.45, 1, 1, 1))
+        self.exposure = dice.log_uniform(ranges.EXPOSURE.at(severity))
+        self.exposure *= dice.uniform(ranges.DIM_EXPOSURE) ** dice.chance(ranges.SEVERE_DIM_CHANCE * severity)
+        cast = dice.normal(1) * rgb.new_tensor(ranges.WARM_CAST_RGB) + ranges.ANY_CAST_SHARE * dice.normal(3)
+        gain = self.exposure[:, None] * (cast * (ranges.CAST_SPREAD + ranges.CAST_SPREAD_RISE * severity)).exp()
+        haze = dice.uniform(ranges.HAZE_SHARE, 1).clamp(min=0)
+        rgb = torch.lerp(rgb, rgb.mean(1, keepdim=True), dice.uniform(ranges.GREYING_SHARE, 1, 1, 1))
         rgb = torch.lerp(rgb, self.skin_rgb.mean(1)[:, None, None, None], haze[..., None, None]) * gain[..., None, None]
-        self._lid_rgb = self.skin_rgb * gain * 0.85
+        self._lid_rgb = self.skin_rgb * gain * ranges.EYELID_SHADE
 
-        extent = torch.lerp(skin, oval(at, 0, 0, 0.44, 0.58), dice.chance(0.2, 1, 1, 1) * dice.uniform(0.5, 1, 1, 1, 1))
-        uneven = F.interpolate(dice.normal(1, 14, 14), canvas.shape[-1], mode="bilinear") * dice.uniform(
-            0, 0.6, 1, 1, 1
-        )
+        whole = dice.chance(ranges.WHOLE_FACE_CHANCE, 1, 1, 1) * dice.uniform(ranges.WHOLE_FACE_SHARE, 1, 1, 1)
+        extent = torch.lerp(skin, oval(at, *_FACE), whole)
+        cells = dice.normal(1, ranges.UNEVEN_CELLS, ranges.UNEVEN_CELLS)
+        uneven = F.interpolate(cells, canvas.shape[-1], mode="bilinear") * dice.uniform(ranges.UNEVENNESS, 1, 1, 1)
         self._canvas = torch.cat([rgb.clamp(min=0), extent * uneven.exp()], 1)
         self._rest = self._look(self._at[:, None])[:, :3, 0]  # (B, 3, P)
         self._blood_rgb = draw_blood_rgb(dice, self.skin_rgb)
@@ -108,12 +113,8 @@ class Shot:
         dice, scene, at = self._dice, self._scene, self._at
         rigid = rigid_maps(at)
         moves = torch.lerp(head, torch.ones_like(head), scene.camera_moves[:, None])
-        nose = oval(at, 0, 0.05, 0.3, 0.4, edge=0.3)
-        parts = [
-            oval(at, 0, 0.33, 0.24, 0.17, 0.3),
-            oval(at, 0.19, -0.2, 0.2, 0.12, 0.3),
-            *(waves[:, :2] * head[:, None]).unbind(1),
-        ]
+        nose = oval(at, *_NOSE)
+        parts = [oval(at, *_MOUTH), oval(at, *_BROWS), *(waves[:, :2] * head[:, None]).unbind(1)]
         directions = dice.normal(EXPRESSIONS - 2, 1, 2)
         local = torch.cat([rigid[:, :2] * nose[:, None, :, None], torch.stack(parts, 1)[..., None] * directions], 1)
         self._shifts = torch.cat([track, -scene.head, scene.expression], -1)
@@ -127,12 +128,15 @@ class Shot:
         def coloured(maps: Tensor, colours: Tensor) -> Tensor:
             return maps[:, :, None] * colours[..., None]
 
-        tint = torch.lerp(1 + 0.05 * dice.normal(1, 3), dice.uniform(0, 1.3, 1, 3), dice.chance(0.5, 1, 1))
-        reach = torch.lerp(everywhere, head, dice.chance(0.25, 1) * dice.uniform(0, 1, 1))
-        lamp = coloured((reach * (1 + waves[:, 2] * dice.uniform(-0.3, 0.3, 1).clamp(min=0)))[:, None], tint)
-        slopes = dice.normal(SHADINGS, 2) @ self._at.transpose(1, 2) * 2
-        shade = (dice.normal(SHADINGS, 1) * 0.6 + slopes + waves[:, -SHADINGS:] * 0.7) * head[:, None]
-        shade_rgb = 1 + dice.normal(SHADINGS, 3) * dice.uniform(0, 0.15, 1, 1)
+        white = 1 + ranges.WHITE_TINT_SPREAD * dice.normal(1, 3)
+        tint = torch.lerp(white, dice.uniform(ranges.LAMP_RGB, 1, 3), dice.chance(ranges.TINTED_LAMP_CHANCE, 1, 1))
+        reach = torch.lerp(everywhere, head, dice.chance(ranges.LAMP_ON_HEAD_CHANCE, 1) * dice.share(1))
+        reach = reach * (1 + waves[:, 2] * dice.uniform(ranges.LAMP_UNEVENNESS, 1).clamp(min=0))
+        lamp = coloured(reach[:, None], tint)
+        slopes = dice.normal(SHADINGS, 2) @ self._at.transpose(1, 2) * ranges.SHADING_SLOPE
+        shade = dice.normal(SHADINGS, 1) * ranges.SHADING_FLAT + slopes + waves[:, -SHADINGS:] * ranges.SHADING_WAVY
+        shade = shade * head[:, None]
+        shade_rgb = 1 + dice.normal(SHADINGS, 3) * dice.uniform(ranges.SHADING_TINT, 1, 1)
         channels = coloured(everywhere[:, None], torch.eye(3, device=dice.device)[None])
         self._gains = torch.cat([scene.flicker[..., None], scene.shading, scene.light_rgb], -1)
         self._gain_maps = torch.cat([lamp, coloured(shade, shade_rgb), channels], 1)
@@ -140,23 +144,26 @@ class Shot:
         # Highlights add the lamp's own colour, most where the skin is already bright.
         level = rest.mean(1, keepdim=True)
         shine = level * (level / self._lid_rgb.mean(1)[:, None, None].clamp(min=1)).clamp(max=1.5) * head[:, None]
-        glints = coloured(shine * waves[:, 3:6] * dice.uniform(0, 0.8, 1, 1), 1 + 0.05 * dice.normal(3, 3))
-        glare = lamp * level.mean(-1)[..., None, None] * dice.chance(0.25, 1, 1, 1) * dice.uniform(-0.3, 0.6, 1, 1, 1)
+        shine = shine * waves[:, 3:6] * dice.uniform(ranges.GLINT_SHARE, 1, 1)
+        glints = coloured(shine, 1 + ranges.WHITE_TINT_SPREAD * dice.normal(3, 3))
+        glare = lamp * level.mean(-1)[..., None, None] * dice.chance(ranges.GLARE_CHANCE, 1, 1, 1)
+        glare = glare * dice.uniform(ranges.GLARE_SHARE, 1, 1, 1)
         lids = ((self._lid_rgb[..., None] - rest) * eyes(self._at)[:, None])[:, None]
         # Denoisers and codecs leave broad, slow patches of colour.
-        patches = coloured(waves + dice.normal(_BLOTCHES, 1) * 0.4, dice.normal(_BLOTCHES, 3))
-        patchiness = dice.log_uniform(0.003, 0.015 + 0.085 * severity, 1, 1)
-        blotches = dice.wander(steps, _BLOTCHES, 0.3, 12) * patchiness
+        patches = coloured(waves + dice.normal(_BLOTCHES, 1) * ranges.BLOTCH_FLAT_SPREAD, dice.normal(_BLOTCHES, 3))
+        patchiness = dice.log_uniform(ranges.BLOTCH_LEVELS.at(severity), 1, 1)
+        blotches = dice.wander(steps, _BLOTCHES, ranges.BLOTCH_HZ) * patchiness
         signals = [scene.shading[..., :3], scene.flicker[..., None], scene.blink[..., None], blotches]
         self._offsets = torch.cat(signals, -1)
         self._offset_maps = torch.cat([glints, glare, lids, patches], 1)
 
-        self._curve = dice.uniform(-0.2, 0.45, 1, 1, 1) * dice.chance(0.6, 1, 1, 1) / 255
-        self._noise_map = ((rest / 128 + 0.1) ** dice.uniform(-0.2, 0.4, 1, 1) * dice.uniform(0.75, 1.3, 3, 1))[:, None]
-        self._colour_noise = dice.uniform(0.3, 1.3, 1, 1, 1).clamp(max=1)
+        self._curve = dice.uniform(ranges.TONE_CURVE, 1, 1, 1) * dice.chance(ranges.TONE_CURVE_CHANCE, 1, 1, 1) / 255
+        by_level = (rest / 128 + 0.1) ** dice.uniform(ranges.NOISE_POWER, 1, 1)
+        self._noise_map = (by_level * dice.uniform(ranges.NOISE_BY_COLOUR, 3, 1))[:, None]
+        self._colour_noise = dice.uniform(ranges.COLOUR_NOISE_SHARE, 1, 1, 1).clamp(max=1)
 
 
 def _waves(dice: Dice, at: Tensor) -> Tensor:
     """Smooth random maps, (B, _BLOTCHES, P)."""
-    radians = dice.normal(2 * _BLOTCHES, 2) * dice.log_uniform(2, 12, 2 * _BLOTCHES, 1) @ at.transpose(1, 2)
-    return (radians + dice.uniform(0, 6.283, 2 * _BLOTCHES, 1)).sin().view(len(at), 2, _BLOTCHES, -1).sum(1)
+    radians = dice.normal(2 * _BLOTCHES, 2) * dice.log_uniform(ranges.WAVE_RAD, 2 * _BLOTCHES, 1) @ at.transpose(1, 2)
+    return (radians + dice.uniform(_TURN_RAD, 2 * _BLOTCHES, 1)).sin().view(len(at), 2, _BLOTCHES, -1).sum(1)

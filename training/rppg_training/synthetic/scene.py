@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from rppg_training.synthetic.dice import TIMELINE_HZ, Dice
+from rppg_training.synthetic import ranges
+from rppg_training.synthetic.dice import TIMELINE_HZ, Bounds, Dice
 from rppg_training.synthetic.physiology import Physiology, draw_physiology, waveform
+from rppg_training.synthetic.ranges import Grows
 
 SHADINGS = 6
 EXPRESSIONS = 6
@@ -39,41 +41,52 @@ class Scene:
 
 def draw_scene(dice: Dice, steps: int, conditions: Conditions) -> Scene:
     severity, rhythm_share = conditions.severity, conditions.rhythm_share * conditions.severity
-    body = draw_physiology(dice, steps, conditions.rate_bpm, jump_share=0.06 * severity)
+    body = draw_physiology(dice, steps, conditions.rate_bpm, jump_share=ranges.SEVERE_JUMP_CHANCE * severity)
     has_pulse = dice.chance(conditions.pulse_share)
     alive = has_pulse[:, None]
-    strength = dice.log_uniform(0.002 - 0.0014 * severity, 0.005, 1) * (1 + 2 * dice.chance(0.06 * severity, 1))
-    slow_waves = dice.wander(steps, 1, 0.03, 0.2)[..., 0] * dice.uniform(0, 2, 1) + body.breath * dice.normal(1) * 0.4
-    blood = strength * (alive * body.pulse + slow_waves * dice.chance(0.7, 1))
+    strength = dice.log_uniform(ranges.PULSE_SHARE.at(severity), 1)
+    strength *= 1 + (ranges.STRONG_PULSE_GAIN - 1) * dice.chance(ranges.SEVERE_STRONG_PULSE_CHANCE * severity, 1)
+    slow_waves = dice.wander(steps, 1, ranges.SLOW_WAVE_HZ)[..., 0] * dice.uniform(ranges.SLOW_WAVE_SIZE, 1)
+    slow_waves += body.breath * dice.normal(1) * ranges.BREATH_WAVE_SIZE
+    blood = strength * (alive * body.pulse + slow_waves * dice.chance(ranges.SLOW_WAVE_CHANCE, 1))
 
-    head = dice.bursts(steps, 4, 0.1, 1.2) * dice.log_uniform(0.0005, 0.002 + 0.04 * severity, 1, 1)
-    sway = draw_rhythm(dice, steps) * dice.log_uniform(0.002, 0.04, 1) * dice.chance(rhythm_share, 1)
-    head = head + sway[..., None] * dice.normal(1, 4) * dice.chance(0.7, 1, 4)
-    head[..., 2:] *= 0.5
+    def bursts(count: int, corners_hz: Bounds, size: Grows) -> Tensor:
+        return dice.bursts(steps, count, corners_hz) * dice.log_uniform(size.at(severity), 1, 1)
+
+    head = bursts(4, ranges.HEAD_HZ, ranges.HEAD_SIZE)
+    sway = draw_rhythm(dice, steps) * dice.log_uniform(ranges.SWAY_SIZE, 1) * dice.chance(rhythm_share, 1)
+    head = head + sway[..., None] * dice.normal(1, 4) * dice.chance(ranges.SWAY_AXIS_CHANCE, 1, 4)
+    head[..., 2:] *= ranges.ZOOM_AND_ROLL_SHARE
     # Each beat nods the head a little, a moment before or after the skin shows it.
-    nod = body.pulse.roll(3, 1) * dice.normal(1) + body.pulse * dice.normal(1)
-    head[..., 1] += alive * (nod * dice.log_uniform(5e-5, 6e-4, 1) + body.breath * dice.uniform(0, 0.006, 1))
+    nod = body.pulse.roll(ranges.NOD_LAG_FRAMES, 1) * dice.normal(1) + body.pulse * dice.normal(1)
+    nod *= dice.log_uniform(ranges.NOD_SIZE, 1)
+    head[..., 1] += alive * (nod + body.breath * dice.uniform(ranges.BREATH_LIFT_SIZE, 1))
 
     # A flat picture moves without turning, blinking or changing its shading.
-    solid = dice.chance(0.72, 1, 1)
-    turn = head[..., :2] * dice.uniform(0, 0.5, 1, 2)
-    parts = dice.bursts(steps, EXPRESSIONS - 2, 0.3, 3) * dice.log_uniform(0.0002, 0.001 + 0.012 * severity, 1, 1)
+    solid = dice.chance(ranges.SOLID_CHANCE, 1, 1)
+    turn = head[..., :2] * dice.uniform(ranges.TURN_SHARE, 1, 2)
+    parts = bursts(EXPRESSIONS - 2, ranges.EXPRESSION_HZ, ranges.EXPRESSION_SIZE)
     expression = torch.cat([turn, parts], -1) * solid
-    causes = torch.cat([head[..., :2] * 0.5, parts], -1) * dice.log_uniform(0.1, 1.5, 1, SHADINGS)
-    unexplained = dice.bursts(steps, SHADINGS, 0.1, 2) * dice.log_uniform(0.0002, 0.001 + 0.005 * severity, 1, 1)
-    blink = torch.sigmoid((dice.wander(steps, 1, 1.0, 2.0)[..., 0] - dice.uniform(1.3, 2.8, 1)) * 8) * solid[..., 0]
+    causes = torch.cat([head[..., :2] / 2, parts], -1) * dice.log_uniform(ranges.SHADING_BY_MOTION, 1, SHADINGS)
+    unexplained = bursts(SHADINGS, ranges.SHADING_HZ, ranges.SHADING_SHARE)
+    urge = dice.wander(steps, 1, ranges.BLINK_HZ)[..., 0] - dice.uniform(ranges.BLINK_THRESHOLD, 1)
+    blink = torch.sigmoid(urge * ranges.BLINK_STEEPNESS) * solid[..., 0]
 
-    flicker = draw_rhythm(dice, steps) * dice.log_uniform(0.0005, 0.03, 1) * dice.chance(rhythm_share, 1)
-    switches = (dice.chance(0.15 * severity / TIMELINE_HZ, steps, 1) * dice.normal(steps, 1)).cumsum(1)
-    exposure = dice.bursts(steps, 1, 0.03, 1) * dice.log_uniform(0.0003, 0.002 + 0.02 * severity, 1, 1)
-    exposure = exposure + switches * dice.log_uniform(0.002, 0.08, 1, 1) * (1 + 0.2 * dice.normal(1, 3))
-    balance = dice.bursts(steps, 3, 0.05, 4) * dice.log_uniform(2e-5, 2e-4 + 0.002 * severity, 1, 1)
+    flicker = draw_rhythm(dice, steps) * dice.log_uniform(ranges.FLICKER_SHARE, 1) * dice.chance(rhythm_share, 1)
+    switching = dice.chance(ranges.SEVERE_SWITCHES_HZ * severity / TIMELINE_HZ, steps, 1)
+    switches = (switching * dice.normal(steps, 1)).cumsum(1)
+    exposure = bursts(1, ranges.EXPOSURE_HUNT_HZ, ranges.EXPOSURE_HUNT_SHARE)
+    switches *= dice.log_uniform(ranges.SWITCH_SHARE, 1, 1)
+    exposure = exposure + switches * (1 + ranges.SWITCH_TINT_SPREAD * dice.normal(1, 3))
+    balance = bursts(3, ranges.BALANCE_HUNT_HZ, ranges.BALANCE_HUNT_SHARE)
+    camera_moves = dice.chance(ranges.MOVING_CAMERA_CHANCE)
+    picture_moves = (1 - solid.flatten()) * dice.chance(ranges.MOVING_FLAT_PICTURE_CHANCE)
     return Scene(
         body=body,
         has_pulse=has_pulse.bool(),
         blood=blood,
         head=head,
-        camera_moves=torch.maximum(dice.chance(0.15), (1 - solid.flatten()) * dice.chance(0.7)),
+        camera_moves=torch.maximum(camera_moves, picture_moves),
         expression=expression,
         shading=(causes + unexplained) * solid,
         blink=blink,
@@ -84,6 +97,7 @@ def draw_scene(dice: Dice, steps: int, conditions: Conditions) -> Scene:
 
 def draw_rhythm(dice: Dice, steps: int) -> Tensor:
     """A disturbance as regular as a heart, so that regularity alone tells a network nothing."""
-    unsteady = dice.wander(steps, 1, 0.05, 0.4)[..., 0] * dice.uniform(-0.05, 0.05, 1).clamp(min=0)
-    shape = waveform(dice, dice.log_uniform(30, 280, 1) * (1 + unsteady))
-    return torch.lerp(shape, (4 * shape).tanh(), dice.chance(0.1, 1))
+    unsteady = dice.wander(steps, 1, ranges.RHYTHM_DRIFT_HZ)[..., 0]
+    unsteady = unsteady * dice.uniform(ranges.RHYTHM_DRIFT_SHARE, 1).clamp(min=0)
+    shape = waveform(dice, dice.log_uniform(ranges.RHYTHM_BPM, 1) * (1 + unsteady))
+    return torch.lerp(shape, (4 * shape).tanh(), dice.chance(ranges.SQUARE_RHYTHM_CHANCE, 1))

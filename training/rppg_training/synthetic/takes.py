@@ -11,13 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rppg_edge.arrays import Floats
-from rppg_edge.errors import InputError
-from rppg_edge.faces.crop import crop_face
-from rppg_edge.faces.face import Face
-from rppg_edge.faces.tracker import FaceTracker
-from rppg_edge.sources import open_source
-from rppg_edge.sources.folders import VIDEO_SUFFIXES
+from rppg_edge import Face, InputError, open_source
+from rppg_edge.support.arrays import Floats
+from rppg_edge.toolkit import VIDEO_SUFFIXES, FaceTracker, crop_face
 from rppg_training.networks.streaming import Network
 from rppg_training.synthetic.dice import Dice
 from rppg_training.synthetic.portraits import find_skin
@@ -78,7 +74,7 @@ def without_own_pulse(take: Take, reader: Network) -> Take:
 def play(dice: Dice, takes: list[Take], count: int) -> tuple[Tensor, Tensor]:
     """Tiles (B, count, H, W, 4) and tracks (B, count, 4) that wander back and forth through random takes."""
     shares = torch.tensor([len(take.track) ** _LENGTH_POWER for take in takes], device=dice.device).cumsum(0)
-    chosen = torch.searchsorted(shares, dice.uniform(0, 0.999999) * shares[-1]).tolist()
+    chosen = torch.searchsorted(shares, dice.uniform((0, 0.999999)) * shares[-1]).tolist()
     directions = 1 - 2 * ((dice.chance(_TURN_CHANCE, count).cumsum(1) + dice.chance(0.5, 1)) % 2)
     walks = (directions * (1 + dice.chance(_DOUBLE_SPEED_CHANCE, 1))).cumsum(1) + dice.index(1 << 20)[:, None]
     tiles, tracks = [], []
@@ -98,8 +94,8 @@ def paint(dice: Dice, frames: Tensor, blood: Tensor, darkness: float) -> Tensor:
     own_rgb = (usual[..., :3] * where**2).sum((1, 2, 3)) / ((where**2).sum((1, 2, 3)) + 1e-6)
     recolour = draw_recolour(dice, own_rgb, darkness)
     # By the skin's usual place: its map in each frame is noisy, and would put that noise into the colours.
-    gain = recolour[:, None, None, None] ** (2 * where).clamp(max=1) * dice.log_uniform(*_EXPOSURES, 1, 1, 1, 1)
-    uneven = dice.normal(1, _UNEVEN_CELLS, _UNEVEN_CELLS) * dice.uniform(*_UNEVENNESS, 1, 1, 1)
+    gain = recolour[:, None, None, None] ** (2 * where).clamp(max=1) * dice.log_uniform(_EXPOSURES, 1, 1, 1, 1)
+    uneven = dice.normal(1, _UNEVEN_CELLS, _UNEVEN_CELLS) * dice.uniform(_UNEVENNESS, 1, 1, 1)
     depth = (
         skin * F.interpolate(uneven, frames.shape[2], mode="bilinear").exp()[..., None] * blood[..., None, None, None]
     )

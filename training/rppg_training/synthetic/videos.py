@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rppg_edge.files import atomic_path
 from rppg_edge.sources.writer import VideoWriter
+from rppg_edge.support.files import atomic_path
+from rppg_training.synthetic import ranges
 from rppg_training.synthetic.camera import draw_frame_times_s
 from rppg_training.synthetic.dice import TIMELINE_HZ, Dice, sample_at
 from rppg_training.synthetic.portraits import Portraits
@@ -32,6 +33,7 @@ CODECS = {
     "h265": (".mp4", "libx265", 14),
     "mjpeg": (".mkv", "mjpeg", 18),
 }
+_STILL_FACES_HZ, _RESTLESS_FACES_HZ, _LIT_EXPOSURE = 0.02, 0.1, 0.6  # where the groups of a clip's facts divide
 # Each group's upper limit of the skin's green level, before exposure.
 _SKIN_TONES = {"1-darkest": 70, "2-dark": 100, "3-medium": 130, "4-light": 160, "5-lightest": math.inf}
 
@@ -59,7 +61,7 @@ def _write_clip(portraits: Portraits, view: View, stem: Path, number: int, optio
     times_s = draw_frame_times_s(dice, math.ceil(options.seconds * _FRAME_RATE_HZ), _FRAME_RATE_HZ, severity)
     times_s = times_s[times_s < options.seconds][None]
     shot = Shot(dice, view, scene, view.grid[None], torch.zeros_like(scene.head), options.conditions)
-    noise_levels = dice.log_uniform(0.8, 2 + 3 * severity)
+    noise_levels = dice.log_uniform(ranges.VIDEO_NOISE_LEVELS.at(severity))
     codec = random.Random(seed).choice(list(CODECS)) if options.codec == "mixed" else options.codec
     suffix, encoder, crf = CODECS[codec]
 
@@ -71,8 +73,8 @@ def _write_clip(portraits: Portraits, view: View, stem: Path, number: int, optio
         "has_pulse": bool(scene.has_pulse),
         "subject": portraits.names[int(shot.portrait)],
         "skin_tone": next(name for name, limit in _SKIN_TONES.items() if shot.skin_rgb[0, 1] < limit),
-        "motion": "still" if speed < 0.02 else "moving" if speed < 0.1 else "restless",
-        "light": "lit" if shot.exposure > 0.6 else "dim",
+        "motion": "still" if speed < _STILL_FACES_HZ else "moving" if speed < _RESTLESS_FACES_HZ else "restless",
+        "light": "lit" if shot.exposure > _LIT_EXPOSURE else "dim",
         "flicker": "yes" if scene.flicker.any() else "no",
         "codec": codec,
     }

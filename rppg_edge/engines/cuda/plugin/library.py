@@ -7,7 +7,7 @@ from typing import Any
 
 from rppg_edge.engines.cuda.plugin import PLUGIN_NAME, PLUGIN_NAMESPACE, PLUGIN_VERSION
 from rppg_edge.errors import BackendError
-from rppg_edge.files import cache_dir
+from rppg_edge.support.files import cache_dir
 
 PLUGIN_FILE = "librppg_tdconv_plugin.so"
 SOURCES_DIGEST = "38d1f0cf5c7fa159"  # of `rppg_plugin`'s native sources; a test keeps it current

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rppg_edge.errors import InputError
+from rppg_edge import InputError
 from rppg_training.datasets.footage import video_times_s
 from rppg_training.datasets.labels import Labels, ppg_signal, spread_over
 from rppg_training.datasets.layouts.tree import Tree

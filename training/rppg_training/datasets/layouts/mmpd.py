@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rppg_edge.errors import InputError, SourceError
-from rppg_edge.frames import Frame
+from rppg_edge import Frame, InputError, SourceError
 from rppg_training.datasets.labels import Labels, ppg_signal, spread_over
 from rppg_training.datasets.layouts.tree import Tree
 from rppg_training.datasets.recording import Recording

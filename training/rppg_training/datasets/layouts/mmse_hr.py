@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rppg_edge.arrays import Floats
+from rppg_edge.support.arrays import Floats
 from rppg_training.datasets.footage import video_frames
 from rppg_training.datasets.labels import Labels, heart_rate_signal, ppg_signal
 from rppg_training.datasets.layouts.tree import Tree

@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rppg_edge.errors import InputError
-from rppg_edge.sources.folders import is_video
+from rppg_edge import InputError
+from rppg_edge.toolkit import is_video
 from rppg_training.datasets.labels import Labels
 from rppg_training.datasets.layouts.tree import Tree
 from rppg_training.datasets.recording import Recording, refuse

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from rppg_edge.arrays import Floats, Pixels
+from rppg_edge.support.arrays import Floats, Pixels
 
 PROP_FACES, PROP_PX = 2.0, 64
 _DRAWN_PX = 2 * PROP_PX

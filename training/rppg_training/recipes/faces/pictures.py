@@ -10,17 +10,15 @@ import av
 import cv2
 import numpy as np
 
-from rppg_edge.arrays import Pixels
-from rppg_edge.drawing import draw_face
-from rppg_edge.errors import InputError
-from rppg_edge.faces.face import Face
-from rppg_edge.faces.sampling import warp
+from rppg_edge import Face, InputError
+from rppg_edge.painting import draw_face
+from rppg_edge.support.arrays import Pixels
+from rppg_edge.toolkit import VIDEO_SUFFIXES, warp
 from rppg_training.synthetic.portraits import pictures_in
 
 CANVAS_FACES, CANVAS_PX = 3.0, 132
 _LONGEST_SIDE_PX = 480
 _FRAMES_PER_VIDEO, _LEAST_FRAME_STEP = 40, 3
-_VIDEO_SUFFIXES = {".mp4", ".webm", ".mkv", ".avi", ".mov", ".mpg"}
 _DRAWN_HEADS = 40
 _LABEL_SIDE_PX = 128
 _LABEL_FACE_PX = (56, 64, 72, 80)  # YuNet scatters, so a label is the mean of looks at these sizes, mirrored in turn
@@ -77,7 +75,7 @@ def read_portraits(folder: Path, labeller: Labeller) -> list[Picture]:
 
 def read_footage(folder: Path, labeller: Labeller) -> list[Picture]:
     pictures = []
-    for path in sorted(path for path in folder.iterdir() if path.suffix.lower() in _VIDEO_SUFFIXES):
+    for path in sorted(path for path in folder.iterdir() if path.suffix.lower() in VIDEO_SUFFIXES):
         with av.open(str(path)) as container:
             count = sum(1 for _ in container.demux(video=0))
         with av.open(str(path)) as container:

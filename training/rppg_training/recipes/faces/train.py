@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rppg_edge.files import atomic_path
+from rppg_edge.support.files import atomic_path
 from rppg_training.recipes.faces.clutter import draw_clutter, draw_prop
 from rppg_training.recipes.faces.negatives import Negatives
 from rppg_training.recipes.faces.networks import LAYERS, FaceNetwork, write_weights

@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rppg_edge.vitals.spectrum import estimate_rate_bpm, snr_db
+from rppg_edge.toolkit import estimate_rate_bpm, snr_db
 from rppg_training.datasets import CachedRecording
 from rppg_training.networks.streaming import Network
-from rppg_training.recipes.finetuning.footage import frames_of, output_of, seen_pulse
+from rppg_training.recipes.finetuning.edits import paint, photograph, relight, sway
 from rppg_training.recipes.finetuning.labelled import labelled_pulse, labelled_rate_bpm
-from rppg_training.recipes.finetuning.painting import paint, photograph, relight, sway
+from rppg_training.recipes.finetuning.segments import frames_of, output_of, seen_pulse
 
+_FLAT_SNR_DB = -20.0  # of an output that has no peak at all; noise alone gives about -8
 _SLACK_DB = 0.5  # either SNR may fall this far, if the other rises further
 _INVENTED_SLACK_DB = 2.0
 _HARMLESS_LEVEL = 0.15
@@ -74,7 +75,8 @@ def compare(
     for kind, frames, known_bpm in _trials(before, segments, pulse_free, calibrated, labelled):
         for side, network in enumerate((before, after)):
             pulse = output_of(network, frames).numpy()
-            snrs_db[side][kind].append(snr_db(pulse, rate_hz, known_bpm or estimate_rate_bpm(pulse, rate_hz)))
+            rate_bpm = known_bpm or estimate_rate_bpm(pulse, rate_hz)
+            snrs_db[side][kind].append(snr_db(pulse, rate_hz, rate_bpm) if rate_bpm else _FLAT_SNR_DB)
             levels[side][kind].append(float(pulse.std()))
 
     def scores(snr: dict[str, list[float]], level: dict[str, list[float]]) -> Scores:

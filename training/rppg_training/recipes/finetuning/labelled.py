@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from rppg_edge.arrays import Floats
-from rppg_edge.vitals.spectrum import estimate_rate_bpm, snr_db
+from rppg_edge.support.arrays import Floats
+from rppg_edge.toolkit import estimate_rate_bpm, snr_db
 from rppg_training.datasets import CachedRecording
 from rppg_training.evaluation.estimators import band_pass, waveform_correlations
 from rppg_training.networks.streaming import Network
-from rppg_training.recipes.finetuning.footage import SeenPulse, frames_of, output_of
+from rppg_training.recipes.finetuning.segments import SeenPulse, frames_of, output_of
 
 _LONGEST_LAG_S = 0.5  # between a finger and a face, with the sensor's own delay
 # The best of several views and lags is taken. At 0.3 and -3 dB, up to three photographs in ten passed.
@@ -21,10 +21,9 @@ _SKIN_PROJECTIONS = ((0, -1, 0), (0.5, -1, 0.5))
 def labelled_rate_bpm(segment: CachedRecording) -> float | None:
     """None unless the labels cover the segment."""
     if (ppg := _waveform(segment)) is not None:
-        rate_bpm = estimate_rate_bpm(ppg, segment.frame_rate_hz)
-    else:
-        rate_bpm = np.nan if segment.heart_rate_bpm is None else float(segment.heart_rate_bpm.mean())
-    return rate_bpm if rate_bpm and np.isfinite(rate_bpm) else None
+        return estimate_rate_bpm(ppg, segment.frame_rate_hz)
+    rates_bpm = segment.heart_rate_bpm
+    return None if rates_bpm is None or np.isnan(rates_bpm).any() else float(rates_bpm.mean())
 
 
 def _waveform(segment: CachedRecording) -> Floats | None:

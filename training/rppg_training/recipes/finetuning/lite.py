@@ -13,8 +13,9 @@ from torch import Tensor
 from rppg_training.datasets import CachedRecording
 from rppg_training.networks.lite import Lite
 from rppg_training.recipes.base import Recipe, Step
-from rppg_training.recipes.finetuning.footage import SeenPulse, frames_of
-from rppg_training.recipes.finetuning.painting import paint, photograph, relight, shuffled_noise, sway
+from rppg_training.recipes.finetuning.edits import paint, photograph, relight, shuffled_noise, sway
+from rppg_training.recipes.finetuning.segments import SeenPulse, frames_of
+from rppg_training.synthetic import ranges
 from rppg_training.synthetic.dice import Dice, sample_at
 from rppg_training.synthetic.physiology import draw_physiology, waveform
 from rppg_training.synthetic.scene import Conditions
@@ -26,6 +27,8 @@ _REAL_CLIPS = 3
 _MADE_CLIPS = 5
 _WARM_UP_SHARE = 0.05
 _PULSE_FREE_WEIGHT = 2.0
+_SPEEDS, _NOISE_GAINS, _PULSE_GAINS = (0.8, 1.4), (0.3, 1.5), (0.4, 1.5)  # against the footage's own
+_RHYTHM_BPM, _FLICKER_SHARE, _SWAY_CROPS = (35, 220), (1e-3, 2e-2), (3e-4, 5e-3)
 
 
 class SelfTraining(Recipe):
@@ -68,13 +71,14 @@ class SelfTraining(Recipe):
         dice = Dice(_REAL_CLIPS, 3 * step.seed, torch.device("cpu"))
         chosen = [self.seen[index] for index in dice.index(len(self.seen))]
         last = len(chosen[0].segment) - 1
-        span = (dice.log_uniform(0.8, 1.4, 1) * _CLIP_FRAMES).clamp(max=last)
-        positions = dice.uniform(0, 1, 1) * (last - span) + torch.linspace(0, 1, _CLIP_FRAMES) * span
+        span = (dice.log_uniform(_SPEEDS, 1) * _CLIP_FRAMES).clamp(max=last)
+        positions = dice.share(1) * (last - span) + torch.linspace(0, 1, _CLIP_FRAMES) * span
         frames = torch.stack([frames_of(seen.segment) for seen in chosen])
         targets = sample_at(torch.stack([seen.cleaned for seen in chosen]), positions)
         # With more of the camera's noise than its label was read under, a clip has something to teach.
         noise = torch.stack([shuffled_noise(clip, torch.default_generator)[:_CLIP_FRAMES] for clip in frames])
-        return sample_at(frames, positions).addcmul_(noise, dice.uniform(0.3, 1.5, 1, 1, 1, 1)).clamp_(0, 255), targets
+        gains = dice.uniform(_NOISE_GAINS, 1, 1, 1, 1)
+        return sample_at(frames, positions).addcmul_(noise, gains).clamp_(0, 255), targets
 
     def _made(self, step: Step) -> tuple[Tensor, Tensor]:
         dice = Dice(_MADE_CLIPS, 3 * step.seed + 1, torch.device("cpu"))
@@ -84,7 +88,7 @@ class SelfTraining(Recipe):
         frames = torch.stack([self._background(*row) for row in zip(chosen, has_pulse, strict=True)])
         targets = body.pulse * has_pulse[:, None]
         signatures = torch.stack([seen.signature for seen in chosen])
-        return paint(frames, signatures, targets * dice.log_uniform(0.4, 1.5, 1)), targets
+        return paint(frames, signatures, targets * dice.log_uniform(_PULSE_GAINS, 1)), targets
 
     def _background(self, seen: SeenPulse, gets_pulse: Tensor) -> Tensor:
         kind, place = torch.rand(2).tolist()
@@ -103,12 +107,12 @@ def _disturbed(frames: Tensor, has_pulse: Tensor, step: Step) -> Tensor:
     dice = Dice(len(frames), 3 * step.seed + 2, torch.device("cpu"))
 
     def rhythm() -> Tensor:
-        return waveform(dice, dice.log_uniform(35, 220, 1).expand(-1, _CLIP_FRAMES))[..., None]
+        return waveform(dice, dice.log_uniform(_RHYTHM_BPM, 1).expand(-1, _CLIP_FRAMES))[..., None]
 
-    tint = torch.lerp(torch.ones(3), dice.uniform(0, 1.3, 1, 3), dice.chance(0.6, 1, 1))
-    frames = relight(frames, rhythm() * tint * dice.log_uniform(1e-3, 2e-2, 1, 1) * dice.chance(0.4, 1, 1))
-    swaying = dice.uniform(0, 1) < torch.where(has_pulse, 0.2, 0.6)
+    tint = torch.lerp(torch.ones(3), dice.uniform(ranges.LAMP_RGB, 1, 3), dice.chance(0.6, 1, 1))
+    frames = relight(frames, rhythm() * tint * dice.log_uniform(_FLICKER_SHARE, 1, 1) * dice.chance(0.4, 1, 1))
+    swaying = dice.share() < torch.where(has_pulse, 0.2, 0.6)
     if swaying.any():
-        motion = rhythm() * dice.normal(1, 4) * dice.log_uniform(3e-4, 5e-3, 1, 1)
+        motion = rhythm() * dice.normal(1, 4) * dice.log_uniform(_SWAY_CROPS, 1, 1)
         frames[swaying] = sway(frames[swaying], motion[swaying])
     return frames

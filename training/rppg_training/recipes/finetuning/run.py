@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 
 import torch
 
-from rppg_edge.errors import InputError
+from rppg_edge import InputError
 from rppg_training.checkpoints import save_checkpoint
 from rppg_training.datasets import CachedRecording
 from rppg_training.networks.lite import Lite
@@ -19,8 +19,8 @@ from rppg_training.recipes.base import Recipe, Step
 from rppg_training.recipes.clips import Clips, ClipSource, RecordedClips, describe, with_pulse
 from rppg_training.recipes.finetuning import lite
 from rppg_training.recipes.finetuning.comparison import Comparison, compare
-from rppg_training.recipes.finetuning.footage import Split, cut_segments, seen_pulse, split_footage
 from rppg_training.recipes.finetuning.labelled import labelled_pulse, labelled_rate_bpm
+from rppg_training.recipes.finetuning.segments import Split, cut_segments, seen_pulse, split_footage
 from rppg_training.recipes.jobs import with_waveform
 from rppg_training.recipes.loop import RunOptions, train
 from rppg_training.synthetic.dice import sample_at

@@ -1,0 +1,1 @@
+"""Whole sources, one or many, played through a Monitor and summarised."""

@@ -1,0 +1,116 @@
+"""One tracked face on its way through an engine."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from rppg_edge.engines.base import Engine
+from rppg_edge.faces.face import Face
+from rppg_edge.readings import Reading, Status
+from rppg_edge.streaming.resampling import Bridge, Sample
+from rppg_edge.support.arrays import Floats
+from rppg_edge.vitals import policy
+from rppg_edge.vitals.context import CONTEXT_SIZE
+from rppg_edge.vitals.reader import VitalsReader
+
+READING_PERIOD_S = 1.0
+_PREPARE_AHEAD_S = 0.08  # two frames at 30 fps, of which at most one runs the model
+
+PulseListener = Callable[[int, Floats, Floats], None]  # takes a face's id, times in seconds, and the model's output
+
+
+class FaceStream:
+    def __init__(self, engine: Engine, face: Face, time_s: float, origin_s: float, size_px: tuple[int, int]) -> None:
+        """Streams that share `origin_s` fill their steps together, so that one engine call serves them all."""
+        self.face = face
+        self.first_s = self.read_s = time_s
+        self.due_s = time_s + READING_PERIOD_S
+        self.gives_way_s = time_s + policy.PATIENCE_S  # from when another face may have its place
+        self._engine, self._spec, self._origin_s, self._size_px = engine, engine.manifest.spec, origin_s, size_px
+        self._prepare_s = self.due_s - _PREPARE_AHEAD_S
+        self._bridge = Bridge(self._spec.frame_rate_hz, origin_s)
+        self._start()
+
+    def _start(self) -> None:
+        self.row = self._engine.open_row()
+        self.reader = VitalsReader(self._engine.manifest, self._size_px)
+        self._waiting: list[Sample] = []
+        self._newest: Floats | None = None
+        self._unanswered_s = [math.inf] * self._spec.delay_frames  # the times of the model's next outputs
+
+    def add(self, crop: Floats, context: Floats, time_s: float) -> None:
+        """Take a frame that shows the face."""
+        if self._newest is not None and not self._bridge.reaches(time_s):
+            self.close()
+            self._start()
+        for sample in self._bridge.push(np.concatenate([crop.ravel(), context]), time_s):
+            if self._newest is not None or self._begins_step(sample.time_s):
+                self._waiting.append(sample)
+                self._newest = sample.values
+
+    def _begins_step(self, time_s: float) -> bool:
+        return round((time_s - self._origin_s) * self._spec.frame_rate_hz) % self._spec.step_frames == 0
+
+    @property
+    def has_step(self) -> bool:
+        return len(self._waiting) >= self._spec.step_frames
+
+    def is_busy_at(self, time_s: float) -> bool:
+        """Whether a frame at this time is likely to run the model, or to work on a reading."""
+        return len(self._waiting) + 1 >= self._spec.step_frames or time_s >= self.due_s - _PREPARE_AHEAD_S
+
+    def wants_preparing(self, time_s: float) -> bool:
+        return time_s >= self._prepare_s and self.face.visible
+
+    def prepare(self) -> None:
+        """Do part of the next reading's work, so that no one frame takes long."""
+        self._prepare_s = math.inf
+        self.reader.prepare()
+
+    def take_step(self) -> Floats:
+        spec = self._spec
+        times_s, samples, seen = zip(*self._waiting[: spec.step_frames], strict=True)
+        del self._waiting[: spec.step_frames]
+        self._unanswered_s += times_s
+        crops = np.array([values[:-CONTEXT_SIZE] for values in samples]).reshape(spec.step_frames, -1, 3)
+        if real := spec.step_frames - times_s.count(math.inf):
+            contexts = np.array([values[-CONTEXT_SIZE:] for values in samples[:real]])
+            self.reader.add_frames(crops[:real], contexts, times_s[real - 1], np.array(seen[:real]))
+        return crops.reshape(spec.step_frames, spec.crop_px, spec.crop_px, 3)
+
+    def add_pulse(self, pulse: Floats, listener: PulseListener | None) -> None:
+        """Take the model's answer to a step."""
+        self.reader.add_pulse(pulse)
+        if listener:
+            times_s = np.array(self._unanswered_s[: len(pulse)])
+            if (real := np.isfinite(times_s)).any():
+                listener(self.face.face_id, times_s[real], pulse[real])
+        del self._unanswered_s[: len(pulse)]
+
+    def pad(self) -> None:
+        """Repeat the last frame until the model has answered for it."""
+        if self._newest is not None:
+            delay = self._spec.delay_frames
+            count = delay + -(len(self._waiting) + delay) % self._spec.step_frames
+            self._waiting += [Sample(math.inf, self._newest, False)] * count
+
+    def read(self, time_s: float, camera_is_slow: bool) -> Reading:
+        self.read_s = time_s
+        self.due_s += READING_PERIOD_S * max(1, (time_s - self.due_s) // READING_PERIOD_S + 1)
+        self._prepare_s = self.due_s - _PREPARE_AHEAD_S
+        return replace(self._read(time_s, camera_is_slow), box_id=self.face.box_id)
+
+    def _read(self, time_s: float, camera_is_slow: bool) -> Reading:
+        if not self.face.visible:
+            return Reading(self.face.face_id, time_s, Status.NO_FACE)
+        if camera_is_slow:
+            return Reading(self.face.face_id, time_s, Status.FRAME_RATE_TOO_LOW)
+        reading = self.reader.read(self.face, time_s)
+        if reading.status is Status.OK:
+            self.gives_way_s = time_s + policy.PATIENCE_ONCE_READ_S
+        return reading
+
+    def close(self) -> None:
+        self._engine.close_row(self.row)
