@@ -1,4 +1,4 @@
-"""What each camera setting costs, imitated on two real faces: the table in docs/camera.md.
+"""What each camera setting costs, imitated on two real faces.
 
 python -m benchmarks.accuracy.camera_settings CLIPS    # the folder with contact.mp4 and closeup.mp4
 """

@@ -1,4 +1,4 @@
-"""The model card's tables: lite against POS by group, and confidence against error.
+"""On `synth` videos: lite against POS by group, and confidence against error.
 
 rppg-edge synth --portraits PORTRAITS --clips 200 --seconds 15 --split test --seed 1 -o DIR
 python -m benchmarks.accuracy.synthetic DIR

@@ -1,4 +1,4 @@
-"""What the benchmark looks at: swaying drawn faces with a pulse, as a camera's frames or as an H.264 file."""
+"""What the benchmark looks at: drawn faces that talk, nod and have a pulse, as a camera's frames or as an H.264 file."""
 
 import itertools
 import math
@@ -17,7 +17,9 @@ from rppg_edge.support.arrays import Pixels
 FRAME_RATE_HZ = 30
 LOOP_S = 4  # every rate and the sway repeat after this, so a short file can be played again and again
 _RATES_BPM = (75, 60, 90, 105)
-_SWAY = 0.02  # of the face's size
+# Of the face's size. With the talking and the default size, set so that a frame costs what a real speaker's does.
+_SWAY, _NOD = 0.12, 0.05
+_FACE_SHARE = 0.5  # of the shorter side
 _SMALLEST_FACE_PX = 48
 
 
@@ -26,7 +28,7 @@ class Scene:
     width: int = 1280
     height: int = 720
     faces: int = 1
-    face_px: int | None = None  # by default as large as fits, up to 0.4 of the shorter side
+    face_px: int | None = None  # by default as large as fits, up to half of the shorter side
 
     def __post_init__(self) -> None:
         if not all(16 <= side <= MAX_SIDE_PX and side % 2 == 0 for side in (self.width, self.height)):
@@ -41,13 +43,18 @@ class Scene:
     def drawn_face_px(self) -> int:
         if not self.faces:
             return 0
-        return self.face_px or min(self._room_px(self._columns), round(0.4 * min(self.width, self.height)))
+        return self.face_px or min(self._room_px(self._columns), round(_FACE_SHARE * min(self.width, self.height)))
 
     def frames(self) -> Iterator[tuple[Pixels, float]]:
         """BGR frames and their times, without end."""
         people = [
             Person(
-                _RATES_BPM[index % len(_RATES_BPM)], self._path(index), self.drawn_face_px, index, index % 4 / 5 + 0.2
+                _RATES_BPM[index % len(_RATES_BPM)],
+                self._path(index),
+                self.drawn_face_px,
+                index,
+                index % 4 / 5 + 0.2,
+                _talking,
             )
             for index in range(self.faces)
         ]
@@ -71,8 +78,17 @@ class Scene:
         row, column = divmod(index, self._columns)
         x_px = (column + 0.5) * self.width / self._columns
         y_px = (row + 0.5) * self.height / math.ceil(self.faces / self._columns)
-        sway_px = _SWAY * self.drawn_face_px
-        return lambda time_s: (x_px + sway_px * math.sin(2 * math.pi * time_s / LOOP_S), y_px)
+        sway_px, nod_px = _SWAY * self.drawn_face_px, _NOD * self.drawn_face_px
+        return lambda time_s: (x_px + sway_px * _wave(time_s, 1), y_px + nod_px * _wave(time_s, 2))
+
+
+def _wave(time_s: float, cycles_a_loop: int) -> float:
+    return math.sin(2 * math.pi * cycles_a_loop * time_s / LOOP_S)
+
+
+def _talking(time_s: float) -> float:
+    """Syllables, in phrases."""
+    return _wave(time_s, 9) ** 2 * min(max(2 * _wave(time_s, 2) + 1, 0), 1)
 
 
 def as_camera_gives(bgr: Pixels, pixel_format: str) -> Pixels:

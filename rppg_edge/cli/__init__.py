@@ -1,5 +1,6 @@
 """The `rppg-edge` command. Each subcommand is imported only when it is called."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -83,3 +84,5 @@ def main() -> None:
             cause = f"{type(error).__name__}: {cause} (set RPPG_EDGE_DEBUG=1 for the traceback)"
         click.echo(f"Error: {cause}", err=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python would search every library's objects for cycles, only to exit

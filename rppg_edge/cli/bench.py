@@ -36,7 +36,7 @@ def _size(context: click.Context, parameter: click.Parameter, text: str) -> tupl
 @detector_option
 @click.option("--size", default="720p", show_default=True, callback=_size, help=f"WxH, {', '.join(_SIZES)}.")
 @click.option("--faces", type=click.IntRange(0, 256), default=1, show_default=True, help="How many are in view.")
-@click.option("--face-px", type=click.IntRange(1), help="A face's size. By default up to 0.4 of the shorter side.")
+@click.option("--face-px", type=click.IntRange(1), help="A face's size. By default up to half the shorter side.")
 @click.option(
     "--input",
     "input_format",

@@ -12,7 +12,7 @@ from rppg_edge.faces.crop import SCENE_GRID, scene_cells
 from rppg_edge.faces.detectors.base import Region, search_levels
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
-from rppg_edge.support.arrays import Flags, Floats
+from rppg_edge.support.arrays import Flags, Floats, median
 
 # Areas are in squared face sizes, which is what a detector's work goes by. A frame has room for many small faces, and
 # they are the hardest to read, so their sweeps get a little less work each second, and take much longer.
@@ -89,7 +89,9 @@ class Search:
 
 
 def _changed(before: Floats, now: Floats) -> Flags:
-    changed: Flags = np.abs(now - before).max(2) > _CHANGED_LEVELS
+    """A change of exposure or of light, which most cells share, does not count."""
+    gains = median(((now + 1) / (np.abs(before) + 1)).reshape(-1, 3), 0)
+    changed: Flags = np.abs(now - before * gains).max(2) > _CHANGED_LEVELS
     return changed
 
 

@@ -14,6 +14,7 @@ PULSE_DEPTH = 0.004  # of green, peak to peak
 NOISE_LEVELS = 2.0  # standard deviation, in 8-bit levels
 _ABSORPTION_BGR = np.array([0.65, 1.0, 0.4], np.float32)
 _NOISE_SHIFTS = 1 << 19
+_UPPER_LIP, _OPEN_MOUTH, _THROAT_BGR = 0.28, (0.13, 0.07), (30, 25, 50)  # in face sizes; half its width and height
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Person:
     face_px: int = 160  # from mid-forehead to chin; the head needs twice this
     seed: int = 0
     tone: float = DEFAULT_TONE
+    mouth_share: Callable[[float], float] | None = None  # how wide it is open at each time, 0 to 1
 
 
 def pulse_wave(beats: Floats | float) -> Floats:
@@ -175,7 +177,20 @@ class _Head:
         centre_px = centre(time_s) if callable(centre) else centre
         if centre_px != self._centre_px:
             self._centre_px, self._layer = centre_px, None if centre_px is None else self._place(*centre_px)
+        if self._layer and centre_px and self._person.mouth_share:
+            return self._with_open_mouth(self._layer, centre_px, self._person.mouth_share(time_s))
         return self._layer
+
+    def _with_open_mouth(self, layer: _Layer, centre_px: tuple[float, float], share: float) -> _Layer:
+        face_px, (rows, columns) = self._person.face_px, layer.area
+        half_width, half_height = _OPEN_MOUTH[0] * face_px, _OPEN_MOUTH[1] * face_px * share
+        middle = centre_px[0] - columns.start, centre_px[1] - rows.start + _UPPER_LIP * face_px + half_height
+        oval = middle, (2 * half_width, 2 * half_height), 0.0
+        light, change = (
+            cv2.ellipse(plane.copy(), oval, colour, -1)
+            for plane, colour in ((layer.light, _THROAT_BGR), (layer.change_per_pulse, (0, 0, 0)))
+        )
+        return _Layer(layer.area, np.asarray(light, np.float32), np.asarray(change, np.float32))
 
     def _place(self, x_px: float, y_px: float) -> _Layer | None:
         half = self._person.face_px

@@ -13,7 +13,7 @@ import av
 from rppg_edge.errors import InputError, SourceError
 from rppg_edge.frames import Frame
 from rppg_edge.sources.base import Source
-from rppg_edge.sources.decoding import Decoder
+from rppg_edge.sources.decoding import Decoder, seconds
 from rppg_edge.sources.redaction import redact
 from rppg_edge.sources.stamps import mend_stray_times
 
@@ -82,7 +82,7 @@ class VideoFile(Source):
             # An AVI file has no presentation times, and FFmpeg's guesses at them come out of order.
             stamp = picture.dts if self._is_avi else picture.pts
             stamp_s = (
-                float(stamp * picture.time_base)
+                seconds(stamp, picture.time_base)
                 if stamp is not None and picture.time_base
                 else (last_s or 0.0) + step_s
             )

@@ -1,8 +1,8 @@
 """Every rule by which a number is given or withheld: its value, its unit, and how it was set.
 
 Other modules read these as `policy.NAME` when they judge, so that a test or a benchmark can change one. A share is a
-ratio of like things. A prominence is a peak's power over the typical power around it. "Real clips" are those of the
-model card, and "BIDMC" is the patients' pulses of docs/vitals.md.
+ratio of like things. A prominence is a peak's power over the typical power around it. "Real clips" and "BIDMC", which
+is patients' pulses, are those of docs/results.md.
 """
 
 # --- The picture ---
@@ -126,7 +126,7 @@ LATE_BEAT_S, LATE_BEAT_SHARE = 0.36, 0.07
 
 # --- Beats and HRV ---
 
-# Of trusted pulse. The shortest fits in a 30 s check; docs/vitals.md has the error at each length.
+# Of trusted pulse. The shortest fits in a 30 s check; docs/results.md has the error at each length.
 HRV_SHORTEST_S, HRV_LONGEST_S = 24.0, 60.0
 HRV_FEWEST_BEATS, HRV_FEWEST_CLEAN_RUNS = 17, 10  # a run is seven normal beats in a row
 # The usual limits for a normal beat: its height over the mean beat's, and its interval's change from the last.
