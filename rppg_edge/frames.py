@@ -118,12 +118,15 @@ class Frame:
         weights = _rgb_matrix(channels, self.matrix, self.full_range, self.planes[0].white)
         return np.asarray(cv2.transform(merged, weights))
 
-    def to_bgr(self) -> Pixels:
-        """A new (height, width, 3) picture of the whole frame, for display."""
-        full = []
+    def to_bgr(self, longest_side_px: int = MAX_SIDE_PX) -> Pixels:
+        """A new (height, width, 3) picture of the whole frame, for display. A larger one is shrunk to fit."""
+        scale, full = longest_side_px / max(self.width, self.height), []
         for plane in self.planes:
             pixels = np.ascontiguousarray(plane.pixels if plane.white == 255 else plane.gray(plane.pixels))
-            if plane.x_span_px > 1:
+            if scale < 1:
+                size = round(self.width * scale) or 1, round(self.height * scale) or 1
+                pixels = np.asarray(cv2.resize(pixels, size))
+            elif plane.x_span_px > 1:
                 size = pixels.shape[1] * plane.x_span_px, pixels.shape[0] * plane.y_span_px
                 pixels = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST))
             full.append(pixels[: self.height, : self.width])

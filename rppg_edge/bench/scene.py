@@ -1,4 +1,4 @@
-"""What the benchmark looks at: drawn faces that talk, nod and have a pulse, as a camera's frames or as an H.264 file."""
+"""What the benchmark looks at: drawn faces that talk, nod and have a pulse, as a camera's frames or an H.264 file."""
 
 import itertools
 import math

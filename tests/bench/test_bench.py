@@ -19,7 +19,7 @@ QUICK = {"seconds": 2, "warm_up_s": 1, "live_s": 0.1}
 
 
 def test_the_command_reports_every_stage_of_a_real_measurement(tmp_path):
-    arguments = ["--size", "256x192", "--face-px", "96", "--seconds", "4", "--json", "--plot", tmp_path / "plot.svg"]
+    arguments = ["--size", "480p", "--seconds", "4", "--json", "--plot", tmp_path / "plot.svg"]
     done = subprocess.run([sys.executable, "-m", "rppg_edge", "bench", *arguments], capture_output=True, check=True)
     report = json.loads(done.stdout)
     timed = {name: stage for name, stage in report["stages"].items() if stage}
@@ -46,7 +46,7 @@ def test_the_users_video_is_played_in_a_loop(tmp_path, input_format):
     Scene(160, 120).write(tmp_path / "mine.mp4", seconds=0.5)
     report = run_bench(Settings(Scene(), "pos", input_format=input_format, video=tmp_path / "mine.mp4", **QUICK))
     assert [report[key] for key in ("width", "height", "faces", "frames", "readings")] == [160, 120, 1, 60, 2]
-    assert report["face_px"] == pytest.approx(48, rel=0.1)
+    assert report["face_px"] == pytest.approx(60, rel=0.1)
 
 
 def test_a_failure_in_the_run_keeps_its_message():

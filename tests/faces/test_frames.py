@@ -175,3 +175,10 @@ def test_tiny_and_thin_frames_hold_no_face(shape):
     tracker = FaceTracker()
     assert not any(tracker.update(frame, index / 10) for index in range(8))
     assert scene_cells(frame).shape == (6, 8, 3)
+
+
+@pytest.mark.parametrize("pixel_format", ["bgr", "nv12", "i420", "yuyv"])
+def test_a_shrunken_picture_shows_the_same_scene(pixel_format):
+    picture = cv2.resize(np.random.default_rng(0).integers(60, 200, (4, 6, 3), np.uint8), (600, 400))
+    small = Frame(encoded(picture, pixel_format), pixel_format).to_bgr(150)
+    assert np.abs(small.astype(int) - cv2.resize(picture, (150, 100), interpolation=cv2.INTER_AREA)).mean() < 1.5

@@ -209,8 +209,9 @@ def test_a_closed_monitor_says_so():
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 def test_pushing_wakes_no_thread_pool():
     script = """
-import os, cv2
-from rppg_edge import Monitor
+import itertools, os, cv2, numpy as np
+from rppg_edge import Face, Frame, Monitor
+from rppg_edge.faces.crop import crop_face
 from rppg_edge.painting import painted_frames
 cv2.setNumThreads(0)
 frames = list(painted_frames(75, 1, 1280, 720))
@@ -219,6 +220,9 @@ with Monitor() as monitor:
     before = len(os.listdir("/proc/self/task"))
     for index in range(200):
         monitor.push(frames[index % 30][0], index / 30)
+    for frame in (Frame(np.zeros((2160, 3840, 3), "uint8")), Frame(np.zeros((3240, 3840), "uint8"), "nv12")):
+        for size_px, crop_px in itertools.product(range(60, 2000, 90), (24, 128, 224)):
+            crop_face(frame, Face(0, 1900, 1000, size_px, 0.5), crop_px, 1.35)
     assert monitor.faces and len(os.listdir("/proc/self/task")) == before
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -11,6 +11,7 @@ from typing import Any
 
 import cv2
 
+from rppg_edge.faces.detectors.threads import opencv_on_this_thread
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
 from rppg_edge.measuring.measurement import Measurement, Observer
@@ -187,10 +188,8 @@ def _place(face: Face) -> Event:
 
 def _frame_event(scene: _Scene) -> Event:
     frame, check = scene.frame, scene.check
-    picture: cv2.typing.MatLike = frame.to_bgr()
-    if (scale := _LONGEST_SIDE_PX / max(frame.width, frame.height)) < 1:
-        picture = cv2.resize(picture, None, fx=scale, fy=scale)
-    jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+    with opencv_on_this_thread():
+        jpeg = cv2.imencode(".jpg", frame.to_bgr(_LONGEST_SIDE_PX), [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
     return {
         "kind": "frame",
         "time_s": scene.time_s,
