@@ -19,6 +19,7 @@ _ALL_ROWS, _MOST_SKIPPED_ROWS = 320, 200
 # In samples along a cell's side: from here up, luma is averaged to the chroma's size and read together with it, and
 # then squares of four samples are averaged. Either leaves enough samples to a cell for their rounding to cancel.
 _JOINT_CELL, _HALVED_CELL = 5.0, 6.0
+_HALVED_CELL_PX = 10.0  # nor is a smaller region halved, which is quick to read whole
 _FINE_CELL = 2.1  # the same for a fine crop, which is halved until interpolation blurs as much as a cell would
 _BLEND_OCTAVES = 0.02  # two ways of reading are mixed over this range of sizes, so that the crop never jumps
 SCENE_GRID, _SCENE_SAMPLES = (8, 6), (128, 24)  # across and down: samples in one row share cache lines
@@ -62,8 +63,10 @@ def _cells(planes: tuple[Plane, ...], centre: complex, step: complex, crop_px: i
     if crop_px > SUMMED_UP_TO:
         return _doubling(cell / _FINE_CELL, lambda block: read(1, block))
 
+    halving = min(cell / _HALVED_CELL, abs(step) / _HALVED_CELL_PX)
+
     def read_rows(row_step: int) -> Floats:
-        return _blend(math.log2(cell / _HALVED_CELL), lambda halved: read(row_step, 1 + halved))
+        return _blend(math.log2(halving), lambda halved: read(row_step, 1 + halved))
 
     def read_skipping(skips: bool) -> Floats:
         return _doubling(rows / _MOST_SKIPPED_ROWS / 2, lambda more: read_rows(2 * more)) if skips else read_rows(1)
