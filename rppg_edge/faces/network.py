@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rppg_edge.support.arrays import Floats, Pixels
+from rppg_edge.support.arrays import Floats, Pixels, serial_product
 
 WEIGHTS_PATH = Path(__file__).parents[1] / "weights" / "faces.npz"
 WINDOW_FACES = 1.6  # the side of what either network sees, in face sizes
@@ -18,7 +18,6 @@ CLOSE_WINDOW_PX = 48
 OUTPUTS = ("logit", "x", "y", "log_size", "roll_rad", "covered_share")
 # The first kernels sum to zero, so in logarithms the strength of the light cancels.
 LOG_LEVELS = np.log((np.arange(256, dtype=np.float32) + 4) / 64)
-_SERIAL_PRODUCTS = 1 << 18  # OpenBLAS wakes its threads for a matrix product with more multiplications
 
 
 class Network:
@@ -55,8 +54,4 @@ def _convolve(values: Floats, kernel: Floats, stride: int) -> Floats:
     down, across, along = *values.strides[:2], values.itemsize
     shape, strides = (rows, columns, side, side * channels), (down * stride, across * stride, down, along)
     windows = np.ndarray(shape, np.float32, values, 0, strides).reshape(rows * columns, -1)
-    matrix, result = kernel.reshape(-1, outputs), np.empty((rows * columns, outputs), np.float32)
-    count = _SERIAL_PRODUCTS // kernel.size
-    for start in range(0, len(windows), count):
-        np.dot(windows[start : start + count], matrix, out=result[start : start + count])
-    return result.reshape(rows, columns, outputs)
+    return serial_product(windows, kernel.reshape(-1, outputs)).reshape(rows, columns, outputs)

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from rppg_edge.support.arrays import Flags, Floats, median
+from rppg_edge.support.arrays import Flags, Floats, median, serial_product
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.respiration import RATES_BPM, sole_rate_bpm
 from rppg_edge.vitals.spectrum import smoothed
@@ -72,7 +72,7 @@ def _power(positions: Floats, seen: Flags, rate_hz: float) -> tuple[Floats, Floa
     weights /= weights.sum(1, keepdims=True)
     velocity -= (velocity * weights).sum(1, keepdims=True)
     turns_rad = 2 * np.pi * RATES_BPM / 60 * step / rate_hz
-    sums = (2 * velocity * weights) @ _waves(step / rate_hz, 1 << count.bit_length())[: count - 1]
+    sums = serial_product(2 * velocity * weights, _waves(step / rate_hz, 1 << count.bit_length())[: count - 1])
     power = np.square(sums).reshape(2, -1, 2, len(RATES_BPM)).sum(2)
     return power / turns_rad**2, median(power, axis=2, keepdims=True) / turns_rad**2
 

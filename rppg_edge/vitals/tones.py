@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_edge.support.arrays import Flags, Floats
+from rppg_edge.support.arrays import Flags, Floats, serial_product
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.gaps import parts_of
 from rppg_edge.vitals.spectrum import Spectrum
@@ -61,6 +61,6 @@ class ToneMeter:
 
         The first rate is the one asked for. The others lie beside it, and show the noise.
         """
-        sums = (self._rows @ patches.reshape(len(patches), -1)).reshape(len(self._rows), -1, 3)
+        sums = serial_product(self._rows, patches.reshape(len(patches), -1)).reshape(len(self._rows), -1, 3)
         cosines, sines, levels = sums[: len(_OFFSETS)], sums[len(_OFFSETS) : -1], sums[-1]
         return (cosines + 1j * sines) / (np.abs(levels) + 2), levels

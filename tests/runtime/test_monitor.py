@@ -209,7 +209,7 @@ def test_a_closed_monitor_says_so():
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 def test_pushing_wakes_no_thread_pool():
     script = """
-import itertools, os, cv2, numpy as np
+import itertools, os, time, cv2, numpy as np
 from rppg_edge import Face, Frame, Monitor
 from rppg_edge.faces.crop import crop_face
 from rppg_edge.painting import painted_frames
@@ -218,8 +218,11 @@ frames = list(painted_frames(75, 1, 1280, 720))
 cv2.setNumThreads(8)  # it starts these on first use, and from then on they spin after each job
 with Monitor() as monitor:
     before = len(os.listdir("/proc/self/task"))
+    time.sleep(0.5)  # OpenBLAS's threads spin once as they start
+    others_s = time.process_time() - time.thread_time()
     for index in range(200):
         monitor.push(frames[index % 30][0], index / 30)
+    assert time.process_time() - time.thread_time() - others_s < 0.01  # asleep, they use none
     for frame in (Frame(np.zeros((2160, 3840, 3), "uint8")), Frame(np.zeros((3240, 3840), "uint8"), "nv12")):
         for size_px, crop_px in itertools.product(range(60, 2000, 90), (24, 128, 224)):
             crop_face(frame, Face(0, 1900, 1000, size_px, 0.5), crop_px, 1.35)
