@@ -2,8 +2,9 @@
 
     python -m benchmarks.speed.peers DATA [--accuracy]
 
-DATA holds clips/contact.mp4 and clips/closeup.mp4. The peers are installed from PyPI into environments of their own
-(1.7 GB), once. vitallens runs its local method only. Needs ffmpeg on the PATH, as vitallens does.
+DATA holds clips/contact.mp4, clips/closeup.mp4 and footage/train/speech-2.mp4. The peers are installed from PyPI into
+environments of their own (1.7 GB), once.
+vitallens runs its local method only. Needs ffmpeg on the PATH, as vitallens does.
 """
 
 import argparse
@@ -57,7 +58,9 @@ def speed(pythons: dict[str, Path], data: Path, folder: Path) -> dict[str, dict[
     encode = ("-an", "-c:v", "libx264", "-crf", "23", "-vf")
     typical = ffmpeg("-i", contact, *encode, "scale=768:480,setsar=1", folder / "typical.mp4")
     hd = looped(ffmpeg("-i", contact, *encode, "scale=1280:720,setsar=1", folder / "hd.mp4"), folder)
-    clips = {"768x480 at CRF 23": typical, "closeup.mp4": data / "clips" / "closeup.mp4", "contact.mp4": contact}
+    speech = data / "footage" / "train" / "speech-2.mp4"
+    talking = ffmpeg("-i", speech, "-t", "12", *encode, "scale=854:480,setsar=1", folder / "talking.mp4")
+    clips = {"768x480 at CRF 23": typical, "a talking face": talking, "contact.mp4": contact}
     jobs = [["file", typical]]  # to warm up
     for clip in clips.values():
         jobs += [["file", clip], ["file", looped(clip, folder)]]
@@ -83,13 +86,12 @@ def speed(pythons: dict[str, Path], data: Path, folder: Path) -> dict[str, dict[
             note("Pushing a 720p frame, ms of CPU", 1000 * results[-1]["cpu_s"] / results[-1]["frames"])
             if "p99_ms" in results[-1]:
                 note("Pushing a 720p frame, p99, ms", results[-1]["p99_ms"])
-        for name in ("768x480 at CRF 23", "contact.mp4"):
-            start = partial(run, python, tool, [["file", clips[name]]])
-            if tool == OURS:
-                start = partial(cost_of, python, "-m", "rppg_edge", "measure", clips[name], "--json")
-            starts = [start() for _ in range(STARTS[tool])]
-            note(f"Start to result, 12 s of {name}, s", median(cost["wall_s"] for cost in starts))
-            note(f"Peak memory, 12 s of {name}, MB", median(cost["memory_mb"] for cost in starts))
+        start = partial(run, python, tool, [["file", typical]])
+        if tool == OURS:
+            start = partial(cost_of, python, "-m", "rppg_edge", "measure", typical, "--json")
+        starts = [start() for _ in range(STARTS[tool])]
+        note("Start to result, 12 s of 768x480 at CRF 23, s", median(cost["wall_s"] for cost in starts))
+        note("Peak memory, the same, MB", median(cost["memory_mb"] for cost in starts))
     return rows
 
 

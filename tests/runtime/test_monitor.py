@@ -1,4 +1,5 @@
 import math
+import os
 import subprocess
 import sys
 from itertools import islice
@@ -215,6 +216,7 @@ from rppg_edge.faces.crop import crop_face
 from rppg_edge.painting import painted_frames
 cv2.setNumThreads(0)
 frames = list(painted_frames(75, 1, 1280, 720))
+unlooped = list(painted_frames(75, 8, 320, 240))  # a loop's noise is taken for a lamp, before the costliest guard
 cv2.setNumThreads(8)  # it starts these on first use, and from then on they spin after each job
 with Monitor() as monitor:
     before = len(os.listdir("/proc/self/task"))
@@ -222,10 +224,12 @@ with Monitor() as monitor:
     others_s = time.process_time() - time.thread_time()
     for index in range(200):
         monitor.push(frames[index % 30][0], index / 30)
+    for frame, time_s in unlooped:
+        monitor.push(frame, 10 + time_s)
     assert time.process_time() - time.thread_time() - others_s < 0.01  # asleep, they use none
     for frame in (Frame(np.zeros((2160, 3840, 3), "uint8")), Frame(np.zeros((3240, 3840), "uint8"), "nv12")):
         for size_px, crop_px in itertools.product(range(60, 2000, 90), (24, 128, 224)):
             crop_face(frame, Face(0, 1900, 1000, size_px, 0.5), crop_px, 1.35)
     assert monitor.faces and len(os.listdir("/proc/self/task")) == before
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"})
