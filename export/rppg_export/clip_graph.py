@@ -6,8 +6,9 @@ import numpy as np
 import onnx_ir as ir
 
 from rppg_edge.engines.cuda.rewrites.editor import Editor, Operand, operand
+from rppg_edge.engines.manifest import BATCH_AXIS
+from rppg_edge.engines.state import next_of, state_input
 from rppg_edge.support.arrays import Floats
-from rppg_edge.toolkit import BATCH_AXIS, next_of, state_input
 from rppg_export.clip_spec import SUM_FLOOR, VARIANCE_FLOOR, Windows
 
 

@@ -14,18 +14,11 @@ from onnxscript import opset18, optimizer
 from torch import Tensor, nn
 
 from rppg_edge import InputError, ModelError
+from rppg_edge.engines.check import TOLERANCES, check_stream, play_check_stream, pulse_error
+from rppg_edge.engines.manifest import Manifest
+from rppg_edge.engines.onnx_cpu import OnnxCpuEngine, open_session, usable_threads
 from rppg_edge.support.arrays import Floats
 from rppg_edge.support.files import atomic_path
-from rppg_edge.toolkit import (
-    TOLERANCES,
-    Manifest,
-    OnnxCpuEngine,
-    check_stream,
-    open_session,
-    play_check_stream,
-    pulse_error,
-    usable_threads,
-)
 from rppg_export.clip_graph import count_macs, wrap_in_windows
 from rppg_export.clip_spec import ClipSpec, Windows
 from rppg_export.exporter import ExportReport, append_manifest

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from rppg_edge import InputError, ModelError
-from rppg_edge.toolkit import INPUT_SCALINGS, LAYOUTS, OUTPUT_KINDS, StreamSpec
+from rppg_edge.engines.clip_options import INPUT_SCALINGS, LAYOUTS, OUTPUT_KINDS
+from rppg_edge.engines.manifest import StreamSpec
 
 _SHORTEST_WINDOW_FRAMES = 4
 _LEAK_HZ = 0.2  # a sum of differences forgets below this, a third of the slowest pulse, so that it cannot drift

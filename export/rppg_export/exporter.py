@@ -13,25 +13,12 @@ import onnx
 import onnx_ir as ir
 
 from rppg_edge import InputError, ModelError
+from rppg_edge.engines.check import TOLERANCES, check_stream, play_check_stream, pulse_error
+from rppg_edge.engines.manifest import METADATA_KEY, Manifest, StreamSpec, compute_checksum, read_manifest
+from rppg_edge.engines.onnx_cpu import OnnxCpuEngine, open_session, usable_threads, zero_inputs
+from rppg_edge.engines.state import is_state, next_of
 from rppg_edge.support.arrays import Floats
 from rppg_edge.support.files import atomic_path
-from rppg_edge.toolkit import (
-    METADATA_KEY,
-    TOLERANCES,
-    Manifest,
-    OnnxCpuEngine,
-    StreamSpec,
-    check_stream,
-    compute_checksum,
-    is_state,
-    next_of,
-    open_session,
-    play_check_stream,
-    pulse_error,
-    read_manifest,
-    usable_threads,
-    zero_inputs,
-)
 from rppg_export.reference import evaluating, play_half_network, play_network
 from rppg_export.step_graph import trace_step_graph
 from rppg_training.networks.streaming import Network

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx_ir.passes import common
 
-from rppg_edge.toolkit import BATCH_AXIS
+from rppg_edge.engines.manifest import BATCH_AXIS
 
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten")
 

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch._subclasses import FakeTensorMode
 from torch.utils.flop_counter import FlopCounterMode
 
-from rppg_edge.toolkit import BATCH_AXIS, next_of, state_input
+from rppg_edge.engines.manifest import BATCH_AXIS
+from rppg_edge.engines.state import next_of, state_input
 from rppg_export.simplify import simplify
 from rppg_training.networks.streaming import History, Network
 

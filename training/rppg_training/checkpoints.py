@@ -12,8 +12,9 @@ from safetensors.torch import save
 from torch import Tensor
 
 from rppg_edge import InputError, ModelError
+from rppg_edge.engines.manifest import require_version
+from rppg_edge.engines.select import find_model
 from rppg_edge.support.files import atomic_path
-from rppg_edge.toolkit import find_model, require_version
 from rppg_training.networks.streaming import Network
 from rppg_training.networks.up_phys import UpPhys, UpPhysConfig, rename_contrast_phys
 from rppg_training.networks.videomae_weights import locate_weights, resolve_source

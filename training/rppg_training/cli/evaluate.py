@@ -10,8 +10,8 @@ from pathlib import Path
 import click
 
 from rppg_edge.cli.options import overwrite_option, require_outputs
+from rppg_edge.engines.backends import BACKENDS
 from rppg_edge.support.files import OutputKind, atomic_path, starts_with
-from rppg_edge.toolkit import BACKENDS
 from rppg_training.datasets import LabelOptions, find_recordings, select_split
 from rppg_training.datasets.options import data_options
 from rppg_training.datasets.splits import SPLITS

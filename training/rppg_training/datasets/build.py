@@ -9,8 +9,8 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from rppg_edge import InputError
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.support import files
-from rppg_edge.toolkit import StreamSpec
 from rppg_training.datasets.cache import FORMAT_VERSION, CachedRecording, cropping_digest, read_entry, write_index
 from rppg_training.datasets.parallel import run_each
 from rppg_training.datasets.recording import NO_LABELS, Recording, UnusableRecordingError

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 import rppg_edge
 from rppg_edge import InputError
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.support.arrays import Floats
 from rppg_edge.support.files import atomic_path
-from rppg_edge.toolkit import StreamSpec
 from rppg_training.datasets.labels import Labels, Signal
 
 FORMAT_VERSION = 1

@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 
 from rppg_edge import InputError
+from rppg_edge.sources.stamps import unix_units_per_s
 from rppg_edge.support.arrays import Floats
-from rppg_edge.toolkit import unix_units_per_s
 from rppg_training.datasets.tables import Table
 
 _DAY_S = 86_400

@@ -8,7 +8,10 @@ import cv2
 import numpy as np
 
 from rppg_edge import InputError
-from rppg_edge.toolkit import Bridge, FaceTracker, StreamSpec, crop_faces
+from rppg_edge.engines.manifest import StreamSpec
+from rppg_edge.faces.crop import crop_faces
+from rppg_edge.faces.tracker import FaceTracker
+from rppg_edge.streaming.resampling import Bridge
 from rppg_training.datasets.cache import CROP_TYPE, STEPS_PER_LEVEL, CachedRecording
 from rppg_training.datasets.labels import Labels
 from rppg_training.datasets.recording import Recording, UnusableRecordingError

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from rppg_edge import InputError
-from rppg_edge.toolkit import StreamSpec
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_training.datasets.build import build_cache, why_unusable
 from rppg_training.datasets.cache import CachedRecording
 from rppg_training.datasets.layouts import find_recordings

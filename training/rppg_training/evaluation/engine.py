@@ -2,8 +2,9 @@
 
 import torch
 
+from rppg_edge.engines.manifest import Manifest
+from rppg_edge.engines.rows import SeparateRowsEngine, Stream
 from rppg_edge.support.arrays import Floats
-from rppg_edge.toolkit import Manifest, SeparateRowsEngine, Stream
 from rppg_training.networks.streaming import History, Network
 
 

@@ -9,15 +9,10 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from rppg_edge import BackendError, Engine, InputError, open_engine
-from rppg_edge.toolkit import (
-    CHECKPOINT_SUFFIXES,
-    CLASSICAL_MODELS,
-    NUMPY,
-    ONNX_CPU,
-    SMALL_MODEL_MACS,
-    find_model,
-    open_detector,
-)
+from rppg_edge.engines.backends import NUMPY, ONNX_CPU
+from rppg_edge.engines.manifest import SMALL_MODEL_MACS
+from rppg_edge.engines.select import CHECKPOINT_SUFFIXES, CLASSICAL_MODELS, find_model
+from rppg_edge.faces.detectors import open_detector
 from rppg_training.datasets.build import fill_cache, reject, why_unusable
 from rppg_training.datasets.cache import CachedRecording
 from rppg_training.datasets.parallel import run_each

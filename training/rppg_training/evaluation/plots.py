@@ -7,9 +7,9 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rppg_edge.outputs.plots import relative_spectrum
 from rppg_edge.support.arrays import Floats
 from rppg_edge.support.files import atomic_path
-from rppg_edge.toolkit import relative_spectrum
 from rppg_training.evaluation.estimators import band_pass, waveform_correlations
 from rppg_training.evaluation.report import PLOT_MARK, Report
 from rppg_training.evaluation.scores import Trace, score

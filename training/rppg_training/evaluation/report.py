@@ -6,8 +6,9 @@ from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from typing import Any
 
+from rppg_edge.outputs.text import printable
+from rppg_edge.sources.folders import natural_key
 from rppg_edge.support.files import OutputKind, starts_with
-from rppg_edge.toolkit import natural_key, printable
 from rppg_training.evaluation.published import PUBLISHED
 from rppg_training.evaluation.scores import Scores, VideoResult, mean, score
 

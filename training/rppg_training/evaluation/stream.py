@@ -6,7 +6,8 @@ from contextlib import ExitStack
 import numpy as np
 
 from rppg_edge import Engine, InputError, Monitor, Reading
-from rppg_edge.toolkit import LONGEST_WINDOW_S, estimate_rate_bpm
+from rppg_edge.vitals.policy import LONGEST_WINDOW_S
+from rppg_edge.vitals.spectrum import estimate_rate_bpm
 from rppg_training.datasets.labels import Labels, Signal
 from rppg_training.datasets.recording import Recording
 from rppg_training.evaluation import windows

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rppg_edge.toolkit import StreamSpec
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_training.networks.streaming import History, Network
 
 # A call costs little more for eight frames than for four, since its operators are all small.

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from rppg_edge import InputError, ModelError
-from rppg_edge.toolkit import StreamSpec
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_training.networks.streaming import History, Network
 from rppg_training.networks.tdconv import TdConv
 from rppg_training.networks.videomae import SIZES, TUBELET_FRAMES, WINDOW_FRAMES, Block, VideoMae

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from rppg_edge import InputError
-from rppg_edge.toolkit import StreamSpec
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_training.networks.clip_layers import (
     ConvBlock,
     FoldedConvBlock,

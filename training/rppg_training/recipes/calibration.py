@@ -7,8 +7,12 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from torch import Tensor
 
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.support.arrays import Floats
-from rppg_edge.toolkit import LONGEST_WINDOW_S, Candidate, Spectrum, StreamSpec, assess, policy, skin_weights
+from rppg_edge.vitals import policy
+from rppg_edge.vitals.evidence import Candidate, assess, skin_weights
+from rppg_edge.vitals.policy import LONGEST_WINDOW_S
+from rppg_edge.vitals.spectrum import Spectrum
 
 CLIP_S = LONGEST_WINDOW_S + 3
 # A stream's first, short windows, then full ones.

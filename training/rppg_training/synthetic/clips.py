@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rppg_edge.toolkit import StreamSpec
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_training.synthetic import ranges
 from rppg_training.synthetic.camera import draw_frame_times_s, draw_framing, draw_track, resample
 from rppg_training.synthetic.dice import TIMELINE_HZ, Dice, sample_at

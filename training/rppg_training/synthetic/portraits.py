@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from rppg_edge import Frame, InputError
-from rppg_edge.toolkit import open_detector
+from rppg_edge.faces.detectors import open_detector
 
 CANVAS_FACES = 3.0
 _CANVAS_PX = 288

@@ -12,8 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rppg_edge import Face, InputError, open_source
+from rppg_edge.faces.crop import crop_face
+from rppg_edge.faces.tracker import FaceTracker
+from rppg_edge.sources.folders import VIDEO_SUFFIXES
 from rppg_edge.support.arrays import Floats
-from rppg_edge.toolkit import VIDEO_SUFFIXES, FaceTracker, crop_face
 from rppg_training.networks.streaming import Network
 from rppg_training.synthetic.dice import Dice
 from rppg_training.synthetic.portraits import find_skin

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rppg_edge.toolkit import StreamSpec
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_training.synthetic.camera import draw_framing
 from rppg_training.synthetic.dice import Dice
 from rppg_training.synthetic.portraits import square_grid

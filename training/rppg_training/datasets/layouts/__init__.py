@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rppg_edge import InputError
-from rppg_edge.toolkit import natural_key
+from rppg_edge.sources.folders import natural_key
 from rppg_training.datasets.layouts import buaa_mihr, cohface, mmpd, mmse_hr, plain, pure, ubfc_rppg, vipl_hr
 from rppg_training.datasets.layouts.tree import Tree
 from rppg_training.datasets.recording import Recording

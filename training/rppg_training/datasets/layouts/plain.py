@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from rppg_edge import InputError
-from rppg_edge.toolkit import is_video
+from rppg_edge.sources.folders import is_video
 from rppg_training.datasets.labels import Labels
 from rppg_training.datasets.layouts.tree import Tree
 from rppg_training.datasets.recording import Recording, refuse

@@ -4,7 +4,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from rppg_edge.toolkit import walk
+from rppg_edge.sources.folders import walk
 
 
 class Tree:

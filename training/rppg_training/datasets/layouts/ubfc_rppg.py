@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rppg_edge import InputError
-from rppg_edge.toolkit import VIDEO_SUFFIXES, is_video
+from rppg_edge.sources.folders import VIDEO_SUFFIXES, is_video
 from rppg_training.datasets.labels import Labels, heart_rate_signal, ppg_signal
 from rppg_training.datasets.layouts.tree import Tree
 from rppg_training.datasets.recording import Recording, refuse

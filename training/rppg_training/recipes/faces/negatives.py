@@ -11,8 +11,10 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from rppg_edge import Face
+from rppg_edge.faces.close_look import read_answer
+from rppg_edge.faces.network import CLOSE_WINDOW_PX, SCAN_STRIDE_PX, WINDOW_FACES
+from rppg_edge.faces.sampling import warp
 from rppg_edge.support.arrays import Pixels
-from rppg_edge.toolkit import CLOSE_WINDOW_PX, SCAN_STRIDE_PX, WINDOW_FACES, read_answer, warp
 from rppg_training.recipes.faces.pictures import Picture
 
 _POOL = 30_000

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights, parametrize
 
+from rppg_edge.faces.network import LOG_LEVELS, OUTPUTS
 from rppg_edge.support.files import atomic_path
-from rppg_edge.toolkit import LOG_LEVELS, OUTPUTS
 
 LAYERS = {  # side, stride and channels
     "scan": ((4, 2, 12), (3, 2, 16), (3, 1, 24), (3, 1, 32)),

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rppg_edge.toolkit import CLOSE_WINDOW_PX, WINDOW_FACES
+from rppg_edge.faces.network import CLOSE_WINDOW_PX, WINDOW_FACES
 from rppg_training.recipes.faces.clutter import PROP_FACES
 from rppg_training.recipes.faces.pictures import CANVAS_FACES
 

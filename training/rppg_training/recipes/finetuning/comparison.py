@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rppg_edge.toolkit import estimate_rate_bpm, snr_db
+from rppg_edge.vitals.spectrum import estimate_rate_bpm, snr_db
 from rppg_training.datasets import CachedRecording
 from rppg_training.networks.streaming import Network
 from rppg_training.recipes.finetuning.edits import paint, photograph, relight, sway

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from rppg_edge.support.arrays import Floats
-from rppg_edge.toolkit import estimate_rate_bpm, snr_db
+from rppg_edge.vitals.spectrum import estimate_rate_bpm, snr_db
 from rppg_training.datasets import CachedRecording
 from rppg_training.evaluation.estimators import band_pass, waveform_correlations
 from rppg_training.networks.streaming import Network

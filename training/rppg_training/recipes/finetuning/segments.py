@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rppg_edge import InputError
-from rppg_edge.toolkit import estimate_rate_bpm, snr_db
+from rppg_edge.vitals.spectrum import estimate_rate_bpm, snr_db
 from rppg_training.datasets import CachedRecording, hold_out
 from rppg_training.networks.streaming import Network
 
