@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from rppg_edge.errors import BackendError, InputError, ModelError, RppgError, SourceError
-from rppg_edge.readings import FaceSummary, Reading, Status, Vitals
+from rppg_edge.readings import FaceSummary, Missing, Reading, Status, Vitals
 
 if TYPE_CHECKING:
     from rppg_edge.engines.base import Engine
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from rppg_edge.spot_check import SpotCheck, SpotCheckState
     from rppg_edge.streaming.guidance import Guidance, Guide
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BackendError",
@@ -33,6 +33,7 @@ __all__ = [
     "Guide",
     "InputError",
     "Measurement",
+    "Missing",
     "ModelError",
     "Monitor",
     "Reading",

@@ -21,6 +21,8 @@ class Status(str, Enum):
     TOO_MUCH_MOTION = "too_much_motion"
     UNSTABLE_LIGHT = "unstable_light"
     FRAME_RATE_TOO_LOW = "frame_rate_too_low"
+    FROZEN_PICTURE = "frozen_picture"
+    WRONG_CLOCK = "wrong_clock"
     NO_PULSE = "no_pulse"
     OUT_OF_RANGE = "out_of_range"
     IRREGULAR_RHYTHM = "irregular_rhythm"  # of the signal: not a diagnosis
@@ -54,11 +56,26 @@ _WORDS = {
         "Use a steady light, lock the exposure, and match the camera's anti-flicker setting to the mains.",
     ),
     Status.FRAME_RATE_TOO_LOW: ("The camera is too slow to measure.", "Raise the camera's frame rate."),
+    Status.FROZEN_PICTURE: ("The camera's picture has frozen.", "Restart the camera, and check its connection."),
+    Status.WRONG_CLOCK: (
+        "The camera's clock is wrong.",
+        "Correct the camera's timestamps, or give its true frame rate as fps.",
+    ),
     Status.NO_PULSE: ("No pulse found. Show bare skin in even light.", "Compress the video less."),
     Status.OUT_OF_RANGE: ("The rhythm is too slow or too fast to measure this way.", ""),
     Status.IRREGULAR_RHYTHM: ("The signal is too uneven to give a rate. This is not a diagnosis.", ""),
     Status.TOO_SHORT: ("Stay in view for longer.", "Record at least 8 s of each face."),
 }
+
+
+class Missing(str, Enum):
+    """Why a vital is None although there is a heart rate. Compares equal to its text."""
+
+    TOO_SHORT = "too_short"
+    SIGNAL_UNCLEAR = "signal_unclear"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 # These three have empty slots so that they can be combined. A class's fields follow its bases from last to first.
@@ -107,6 +124,8 @@ class Reading(Vitals, _AtTime, _OfFace):
     beat_times_s: tuple[float, ...] = field(default=(), repr=False)
     box_id: BoxId | None = None  # the caller's own, from `box_ids`
     box: Box | None = None  # where the face is
+    # By name, for each vital that is None while there is a heart rate.
+    why_missing: dict[str, Missing] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +138,8 @@ class FaceSummary(Vitals, _OfFace):
     trusted_s: float = 0.0
     box_id: BoxId | None = None
     box: Box | None = None  # where the face typically was
+    # By name, for each vital that is None while there is a heart rate.
+    why_missing: dict[str, Missing] = field(default_factory=dict, hash=False)
 
     def to_dict(self) -> dict[str, Any]:
         return Vitals.to_dict(self) | {"readings": [reading.to_dict() for reading in self.readings]}

@@ -53,6 +53,11 @@ def scene_cells(frame: Frame) -> Floats:
     return frame.to_rgb([np.asarray(cv2.resize(samples, SCENE_GRID, interpolation=cv2.INTER_AREA), np.float32)])
 
 
+def scene_points(frame: Frame) -> Pixels:
+    """The same fixed pixels as they are stored, from the frame's first plane."""
+    return _scene_samples(frame.planes[0].pixels)
+
+
 def _cells(planes: tuple[Plane, ...], centre: complex, step: complex, crop_px: int) -> Floats:
     spans_px = planes[-1].x_span_px, planes[-1].y_span_px
     cell, rows = abs(step) / spans_px[0], abs(step) * crop_px / spans_px[1]

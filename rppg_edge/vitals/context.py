@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rppg_edge.faces.crop import scene_cells
+from rppg_edge.faces.crop import scene_cells, scene_points
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
-from rppg_edge.support.arrays import Floats
+from rppg_edge.support.arrays import Floats, Pixels
 from rppg_edge.vitals.shoulders import REGIONS, Shoulders
 
 GRID = (6, 8)
@@ -15,7 +15,8 @@ GRID = (6, 8)
 POSE = slice(0, 4)  # x, y and size in pixels, and roll
 SHOULDERS = slice(POSE.stop, POSE.stop + 2 * REGIONS)  # how far each region has moved in x, then in y, in face sizes
 FRAME_INTERVAL = SHOULDERS.stop  # seconds since the frame before
-CELLS = slice(FRAME_INTERVAL + 1, FRAME_INTERVAL + 1 + GRID[0] * GRID[1] * 3)  # the scene's colours
+CHANGED = FRAME_INTERVAL + 1  # the share of the scene's points that differ from that frame, which keyframes raise
+CELLS = slice(CHANGED + 1, CHANGED + 1 + GRID[0] * GRID[1] * 3)  # the scene's colours
 CONTEXT_SIZE = CELLS.stop
 # Every second frame at 30 fps. Holding a sample that long takes 6% from a flicker of 200 a minute.
 _SCENE_PERIOD_S = 0.045
@@ -28,6 +29,7 @@ class ContextSampler:
         self._shoulders: dict[int, Shoulders] = {}
         self._time_s = self._cells_s = -np.inf
         self._cells: Floats = np.empty(0)
+        self._points: Pixels = np.empty(0, np.uint8)
 
     def sample(self, frame: Frame, faces: Sequence[Face], time_s: float) -> dict[int, Floats]:
         """The context of each visible face, by its id. Call it once a frame, with every face being followed."""
@@ -36,11 +38,14 @@ class ContextSampler:
         contexts: dict[int, Floats] = {}
         if abs(time_s - self._cells_s) >= _SCENE_PERIOD_S:
             self._cells, self._cells_s = scene_cells(frame).ravel(), time_s
+        before, self._points = self._points, scene_points(frame)
+        changed = np.count_nonzero(before != self._points) / before.size if before.shape == self._points.shape else 1.0
         for face in faces:
             if face.visible:
                 context = contexts[face.face_id] = np.empty(CONTEXT_SIZE, np.float32)
                 context[POSE] = face.x_px, face.y_px, face.size_px, face.roll_rad
                 context[SHOULDERS] = self._shoulders[face.face_id].follow(frame, face, time_s)
                 context[FRAME_INTERVAL] = interval_s
+                context[CHANGED] = changed
                 context[CELLS] = self._cells
         return contexts
