@@ -12,12 +12,13 @@ from rppg_edge.faces.boxes import faces_of_boxes
 from rppg_edge.faces.crop import crop_faces
 from rppg_edge.faces.detectors import DetectorChoice
 from rppg_edge.faces.face import Face
+from rppg_edge.faces.region import checked_region
 from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.frames import Frame, FrameData
 from rppg_edge.readings import BoxId, Reading, Status
 from rppg_edge.streaming.clock import StreamClock, Tick
 from rppg_edge.streaming.face_stream import FaceStream, PulseListener
-from rppg_edge.streaming.stages import StageTimer, untimed
+from rppg_edge.support.stages import StageTimer, untimed
 from rppg_edge.vitals.context import ContextSampler
 
 # Timestamps are rounded, so a reading may fall due a hair after the frame that should carry it.
@@ -29,6 +30,7 @@ class Monitor:
 
     `engine`, from `open_engine`, replaces `model` and `backend`; monitors may share one, and its opener closes it.
     `timer` takes a stage's name, and gives a context manager in which that stage runs.
+    `region` is x, y, width and height in shares of the frame; only faces centred in it are measured.
     """
 
     def __init__(
@@ -39,9 +41,11 @@ class Monitor:
         max_faces: int = 4,
         engine: Engine | None = None,
         timer: StageTimer = untimed,
+        region: Sequence[float] | None = None,
     ) -> None:
+        self.region = checked_region(region)
         self._timed = timer
-        self._tracker = FaceTracker(detector, max_faces, timer)
+        self._tracker = FaceTracker(detector, max_faces, timer, self.region)
         self.detector_name = self._tracker.detector_name  # of the one that runs; None if boxes replace it
         self.engine = engine or open_engine(model, backend)
         self.engine.reserve(max_faces)  # or the stream would stall when a second face arrives

@@ -11,6 +11,7 @@ import numpy as np
 from rppg_edge.faces.crop import SCENE_GRID, scene_cells
 from rppg_edge.faces.detectors.base import Region, search_levels
 from rppg_edge.faces.face import Face
+from rppg_edge.faces.region import RegionShares
 from rppg_edge.frames import Frame
 from rppg_edge.support.arrays import Flags, Floats, median
 
@@ -63,8 +64,8 @@ class _Level:
 class Search:
     """Covers the frame once as fast as it may, large faces first, and then sweeps it again and again."""
 
-    def __init__(self, width: int, height: int) -> None:
-        levels = search_levels(width, height)
+    def __init__(self, width: int, height: int, within: RegionShares) -> None:
+        levels = search_levels(width, height, within)
         self._levels = [_Level(regions) for regions in levels]
         self._opening = deque(region for regions in levels for region in regions)
         self._cell_px = complex(width / SCENE_GRID[0], height / SCENE_GRID[1])

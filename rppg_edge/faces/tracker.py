@@ -15,13 +15,14 @@ from rppg_edge.faces.detectors import DetectorChoice, open_detector
 from rppg_edge.faces.detectors.base import Region
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.likeness import SAME_PERSON, view_of
+from rppg_edge.faces.region import WHOLE_FRAME, RegionShares
 from rppg_edge.faces.search import Search
 from rppg_edge.faces.track import Track
 from rppg_edge.faces.waiting import WaitingList
 from rppg_edge.frames import Frame
 from rppg_edge.readings import BoxId
-from rppg_edge.streaming.stages import StageTimer, untimed
 from rppg_edge.support.arrays import Floats
+from rppg_edge.support.stages import StageTimer, untimed
 
 LONGEST_LOSS_S = 3.5  # 3 s of cover, and the time that a hand takes to come and go
 _STRANGER_S = 1.5  # a hidden track ends once someone else has been in its place for this long
@@ -33,6 +34,7 @@ _RETURN_REACH = 1.5  # how far from where it vanished a face may return
 _JOLTED, _SLIPPED = 0.13, 0.35  # a face seen this far from its track must have its skin's tint, or its whole look
 _OVERLAP = 0.8
 _SAME_PLACE = 0.4
+_REGION_SLACK = 0.25  # a followed face may stray this far from the region, so that one on its edge keeps its id
 _SAME_SQUARE = 0.25  # a box that is further from the network's face was meant to be there
 _BETTER_LIKENESS = 0.7  # a face whose distance to another track is under this share belongs to that one
 
@@ -41,13 +43,17 @@ class FaceTracker:
     """An id is never reused. Wherever a face does not plainly continue, it must look like the person that it was."""
 
     def __init__(
-        self, detector: DetectorChoice | None = "auto", max_faces: int = 4, timer: StageTimer = untimed
+        self,
+        detector: DetectorChoice | None = "auto",
+        max_faces: int = 4,
+        timer: StageTimer = untimed,
+        region: RegionShares = WHOLE_FRAME,
     ) -> None:
         if not isinstance(max_faces, int | np.integer) or max_faces < 1:
             raise InputError(f"max_faces is {max_faces!r}; pass a whole number, 1 or more")
         self._detector = None if detector is None else open_detector(detector)
         self.detector_name = self._detector.name if self._detector else None
-        self._max_faces, self._timed = max_faces, timer
+        self._max_faces, self._timed, self._region = max_faces, timer, region
         self._ids = itertools.count()
         self.reset()
 
@@ -107,7 +113,7 @@ class FaceTracker:
             self._check(frame, track)
         self._end(self._finished(frame))
         if boxed is None and not self._has_boxes:
-            self._waiting.check_one(lambda face: locate(frame, face) or self._detect_at(frame, face), self._clock_s)
+            self._waiting.check_one(lambda face: self._find_again(frame, face), self._clock_s)
             self._look_for_more(frame, elapsed_s, busy)
         self._admit(frame)
         return [track.face for track in self._tracks]
@@ -115,6 +121,9 @@ class FaceTracker:
     @property
     def _has_boxes(self) -> bool:
         return self._clock_s - self._boxed_s <= _BOXES_HOLD_S
+
+    def _is_in_region(self, face: Face) -> bool:
+        return self._region.holds(face.centre, *self._size)
 
     def _visible_faces(self, but: Track | None = None) -> list[Face]:
         return [track.face for track in self._tracks if track.visible and track is not but]
@@ -181,6 +190,10 @@ class FaceTracker:
         is_stale = not track.box_moved or box.offset(track.face) >= _SLIPPED
         return track.face if track.unbroken and is_stale and not track.is_blank else box
 
+    def _find_again(self, frame: Frame, face: Face) -> Face | None:
+        found = locate(frame, face) or self._detect_at(frame, face)
+        return found if found and self._is_in_region(found) else None
+
     def _detect_at(self, frame: Frame, face: Face) -> Face | None:
         near = [found for found in self._detect(frame, Region.around(face, 0.5)) if found.separation(face) < _OVERLAP]
         return min(near, key=face.separation, default=None)
@@ -202,6 +215,7 @@ class FaceTracker:
             if self._clock_s - track.seen_s > LONGEST_LOSS_S
             or self._clock_s - track.stranger_s > _STRANGER_S
             or not track.face.is_inside(*self._size)
+            or not self._region.holds(track.face.centre, *self._size, _REGION_SLACK * track.face.size_px)
         }
         for track, other in itertools.permutations([track for track in self._tracks if track.visible], 2):
             separation = track.face.separation(other.face)
@@ -234,13 +248,15 @@ class FaceTracker:
                 ended.append(track)
         self._end(ended)
         followed = [track.face for track in self._tracks]
-        self._waiting.replace_with([box for box in spare if box.is_clear_of(followed)], self._clock_s)
+        self._waiting.replace_with(
+            [box for box in spare if box.is_clear_of(followed) and self._is_in_region(box)], self._clock_s
+        )
 
     def _look_for_more(self, frame: Frame, elapsed_s: float, busy: bool) -> None:
-        self._search = self._search or Search(*self._size)
+        self._search = self._search or Search(*self._size, self._region)
         for region in self._search.due(frame, elapsed_s, [track.face for track in self._tracks], busy):
             known = *(track.face for track in self._tracks), *self._waiting.faces
-            for face in self._detect(frame, replace(region, known=known)):
+            for face in filter(self._is_in_region, self._detect(frame, replace(region, known=known))):
                 hidden = (t for t in self._tracks if not t.visible and face.separation(t.face) < _RETURN_REACH)
                 if not any(self._resume(frame, track, *self._refined(frame, face)) for track in hidden):
                     self._waiting.add(face, self._clock_s)

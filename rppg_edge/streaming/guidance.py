@@ -8,6 +8,7 @@ import numpy as np
 
 from rppg_edge.faces.crop import scene_cells
 from rppg_edge.faces.face import Face
+from rppg_edge.faces.region import checked_region
 from rppg_edge.frames import Frame
 from rppg_edge.readings import Reading, Status
 
@@ -59,10 +60,14 @@ def foreground(faces: Iterable[Face]) -> list[Face]:
 
 
 class Guide:
-    """Follows one monitor. With `one_person`, a second person in the foreground is asked to leave."""
+    """Follows one monitor.
 
-    def __init__(self, one_person: bool = False) -> None:
-        self._one_person = one_person
+    With `one_person`, as in a spot check, the person is helped into the middle of the monitor's `region`, and a second
+    person in the foreground is asked to leave.
+    """
+
+    def __init__(self, one_person: bool = False, region: Sequence[float] | None = None) -> None:
+        self._one_person, self._region = one_person, checked_region(region)
         self._statuses: dict[int, Status] = {}
         self._by_face: dict[int, Guidance] = {}
         self._faceless = OF_STATUS[Status.NO_FACE]
@@ -86,32 +91,32 @@ class Guide:
             self._faceless, self._lit_s = OF_STATUS[Status.NO_FACE], -math.inf
         elif abs(time_s - self._lit_s) >= _LIGHT_PERIOD_S:
             self._faceless, self._lit_s = _of_light(frame), time_s
-        alone = len(people) == 1
-        self._by_face = {
-            face.face_id: self._of_face(frame, face, alone and face is people[0]) for face in faces if face.visible
-        }
+        self._by_face = {face.face_id: self._of_face(frame, face) for face in faces if face.visible}
         if not people:
             return self._faceless
         nearest = self._by_face.get(max(people, key=lambda face: face.size_px).face_id)
         if nearest is None or (left_out and not self._one_person):
             nearest = OF_STATUS[Status.TOO_MANY_FACES]
-        return _HINTED["several_people", nearest.status] if self._one_person and not alone else nearest
+        return _HINTED["several_people", nearest.status] if self._one_person and len(people) > 1 else nearest
 
     def for_face(self, face_id: int) -> Guidance:
         """One face's guidance, as of the last `update`."""
         return self._by_face.get(face_id, self._faceless)
 
-    def _of_face(self, frame: Frame, face: Face, alone: bool) -> Guidance:
+    def _of_face(self, frame: Frame, face: Face) -> Guidance:
         status = self._statuses[face.face_id]
-        if status not in _FRAMED_FIRST:
+        if not self._one_person or status not in _FRAMED_FIRST:
             return _of_status(status, frame)
-        half_px = face.size_px / 2
-        offsets = [
-            # People side by side cannot all be in the middle: they need only be whole.
-            abs(place_px - side_px / 2) / min(side_px / 2 - half_px, side_px * (_FURTHEST_OFF_CENTRE if alone else 1))
-            for place_px, side_px in ((face.x_px, frame.width), (face.y_px, frame.height))
-            if side_px > face.size_px
-        ]
+        left, top, right, bottom = self._region.edges_px(frame.width, frame.height)
+        offsets = []
+        for place_px, start_px, stop_px, side_px in (
+            (face.x_px, left, right, frame.width),
+            (face.y_px, top, bottom, frame.height),
+        ):
+            middle_px = (start_px + stop_px) / 2
+            room_px = (side_px - middle_px if place_px > middle_px else middle_px) - face.size_px / 2
+            if room_px > 0:
+                offsets.append(abs(place_px - middle_px) / min(room_px, side_px * _FURTHEST_OFF_CENTRE))
         shares_of_limit = {
             "too_close": face.size_px / min(_CLOSEST_OF_HEIGHT * frame.height, _CLOSEST_OF_WIDTH * frame.width),
             "off_centre": max(offsets, default=0.0),

@@ -18,11 +18,9 @@ from tests.faces.scenes import drawn, follow, ids_of, render
 YUNET = "face_detection_yunet_2023mar.onnx"
 
 
-@pytest.fixture(scope="module", params=["auto", "cascade"])
-def detector(request):
-    if request.param == "cascade" and not hasattr(cv2, "CascadeClassifier"):
-        pytest.skip("OpenCV 5 has no cascades")
-    return open_detector(request.param)
+@pytest.fixture(scope="module")
+def detector():
+    return open_detector()
 
 
 @pytest.mark.parametrize("tone", [0.0, 0.5, 1.0])
@@ -52,12 +50,6 @@ def test_yunet_starts_and_keeps_tracks(shared):
     history = follow(lambda _: picture, 4, rate_hz=10, detector=shared / "models" / YUNET)
     assert cv2.getNumThreads() == threads
     assert ids_of(history) == {face.face_id for face in history[-1][1]} == {0, 1}
-
-
-def test_the_cascade_names_its_remedy_where_opencv_has_none(monkeypatch):
-    monkeypatch.delattr(cv2, "CascadeClassifier", raising=False)
-    with pytest.raises(BackendError, match="use the default detector"):
-        open_detector("cascade")
 
 
 @pytest.mark.parametrize("answer", [[Face(0, 160, 120, 100)], np.array([[110, 70, 100, 100]])], ids=["faces", "boxes"])
@@ -98,7 +90,7 @@ def test_the_search_covers_every_place_and_size(seed):
 
 
 def test_an_unknown_name_or_a_foreign_file_is_refused(tmp_path):
-    with pytest.raises(InputError, match="cascade, yunet, insightface"):
+    with pytest.raises(InputError, match="builtin, yunet, insightface"):
         open_detector("retina")
     (tmp_path / "notes.onnx").write_text("not a network")
     with pytest.raises(ModelError, match="not a YuNet"):

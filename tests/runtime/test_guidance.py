@@ -52,17 +52,23 @@ def test_ten_bits_pushed_as_sixteen_are_pointed_out_to_the_integrator():
         ((320, 140, 320), "off_centre"),
     ],
 )
-def test_framing(place, code):
-    assert told(Face(0, *place)).code == code
+def test_framing_is_for_spot_checks_alone(place, code):
+    assert told(Face(0, *place), one_person=True).code == code
+    assert told(Face(0, *place)).code == "warming_up"
+    assert told(Face(0, *place), status=Status.OK).code == "ok"
+
+
+def test_nobody_is_sent_out_of_the_region():
+    assert told(Face(0, 110, 240, 120), one_person=True, region=(0, 0, 0.3, 1)).code == "warming_up"
 
 
 def test_a_fault_comes_before_the_framing():
-    assert told(Face(0, 110, 240, 120), status=Status.TOO_DARK).code == "too_dark"
-    assert told(Face(0, 110, 240, 120), status=Status.NO_PULSE).code == "off_centre"
+    assert told(Face(0, 110, 240, 120), status=Status.TOO_DARK, one_person=True).code == "too_dark"
+    assert told(Face(0, 110, 240, 120), status=Status.NO_PULSE, one_person=True).code == "off_centre"
 
 
 def test_a_hint_does_not_flicker_at_its_limit():
-    guide = Guide()
+    guide = Guide(one_person=True)
     codes = [guide.update(scene(), 0, [Face(0, 320, 240, size_px)]).code for size_px in (368, 372, 368, 372, 330)]
     assert codes == ["warming_up", "too_close", "too_close", "too_close", "warming_up"]
 

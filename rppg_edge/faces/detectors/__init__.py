@@ -8,7 +8,6 @@ from rppg_edge.errors import InputError
 from rppg_edge.faces.boxes import faces_of_boxes
 from rppg_edge.faces.detectors.base import Detector, OpenedDetector, Region
 from rppg_edge.faces.detectors.builtin import BuiltinDetector
-from rppg_edge.faces.detectors.cascade import CascadeDetector
 from rppg_edge.faces.detectors.networks import InsightFaceDetector, YuNetDetector, download_yunet
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
@@ -26,8 +25,6 @@ def open_detector(choice: DetectorChoice = "auto") -> OpenedDetector:
         return _CallersDetector(choice)
     if choice in ("auto", "builtin"):
         return BuiltinDetector()
-    if choice == "cascade":
-        return CascadeDetector()
     if choice == "yunet":
         return YuNetDetector(download_yunet())
     if choice == "insightface":
@@ -35,7 +32,7 @@ def open_detector(choice: DetectorChoice = "auto") -> OpenedDetector:
     if Path(choice).is_file():
         return YuNetDetector(Path(choice))
     raise InputError(
-        f"detector {str(choice)!r} is neither a name nor a file; use auto, builtin, cascade, yunet, insightface "
+        f"detector {str(choice)!r} is neither a name nor a file; use auto, builtin, yunet, insightface "
         "or the path of a YuNet .onnx file"
     )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 from rppg_edge.faces.face import Face
+from rppg_edge.faces.region import WHOLE_FRAME, RegionShares
 from rppg_edge.frames import Frame
 
 SIZE_REACH = math.sqrt(2)
@@ -64,18 +65,21 @@ class OpenedDetector(ABC):
         return [replace(face, face_id=index) for index, face in enumerate(faces)]
 
 
-def search_levels(width: int, height: int) -> list[list[Region]]:
-    """For each size of face, largest first, the regions that cover a frame."""
+def search_levels(width: int, height: int, within: RegionShares = WHOLE_FRAME) -> list[list[Region]]:
+    """For each size of face, largest first, the regions that cover a frame, or a part of it."""
     levels: list[list[Region]] = []
+    left, top, right, bottom = within.edges_px(width, height)
     face_px = SIZE_REACH * max(20.0, min(width, height) / 24)
     while face_px < 1.25 * SIZE_REACH * min(width, height):
         # A face that is centred nearer the edge than this is too far out of the frame.
         inset_px = min(0.2 * face_px, min(width, height) / 3)
-        across_px, down_px = width - 2 * inset_px, height - 2 * inset_px
-        rows = math.ceil(down_px / face_px / _REGION_FACES)
-        columns = math.ceil(across_px * max(down_px / rows, face_px) / (face_px * _REGION_FACES) ** 2)
-        across_px, down_px = across_px / columns, down_px / rows
-        corners = [(column * across_px, row * down_px) for row in range(rows) for column in range(columns)]
-        levels.insert(0, [Region(inset_px + x, inset_px + y, across_px, down_px, face_px) for x, y in corners])
+        x_px, y_px = max(left, inset_px), max(top, inset_px)
+        across_px, down_px = min(right, width - inset_px) - x_px, min(bottom, height - inset_px) - y_px
+        if across_px > 0 and down_px > 0:
+            rows = math.ceil(down_px / face_px / _REGION_FACES)
+            columns = math.ceil(across_px * max(down_px / rows, face_px) / (face_px * _REGION_FACES) ** 2)
+            across_px, down_px = across_px / columns, down_px / rows
+            corners = [(column * across_px, row * down_px) for row in range(rows) for column in range(columns)]
+            levels.insert(0, [Region(x_px + x, y_px + y, across_px, down_px, face_px) for x, y in corners])
         face_px *= SIZE_REACH**2
     return levels
