@@ -1,11 +1,14 @@
 """The SDK's front door: frames in, readings out."""
 
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
+from rppg_edge.engines.backends import NUMPY
 from rppg_edge.engines.base import Engine
+from rppg_edge.engines.manifest import SMALL_MODEL_MACS
 from rppg_edge.engines.select import open_engine
 from rppg_edge.errors import InputError
 from rppg_edge.faces.boxes import faces_of_boxes
@@ -19,6 +22,7 @@ from rppg_edge.readings import BoxId, Reading, Status
 from rppg_edge.streaming.clock import StreamClock, Tick
 from rppg_edge.streaming.face_stream import FaceStream, PulseListener
 from rppg_edge.support.stages import StageTimer, untimed
+from rppg_edge.support.threads import blas_on_this_thread
 from rppg_edge.vitals.context import ContextSampler
 
 # Timestamps are rounded, so a reading may fall due a hair after the frame that should carry it.
@@ -49,6 +53,8 @@ class Monitor:
         self.detector_name = self._tracker.detector_name  # of the one that runs; None if boxes replace it
         self.engine = engine or open_engine(model, backend)
         self.engine.reserve(max_faces)  # or the stream would stall when a second face arrives
+        keeps_blas_busy = self.engine.backend == NUMPY and self.engine.manifest.macs_per_frame >= SMALL_MODEL_MACS
+        self._serial = nullcontext() if keeps_blas_busy else blas_on_this_thread()
         self.faces: list[Face] = []  # where they were in the last frame
         self.on_pulse: PulseListener | None = None  # gets every sample, trusted or not
         self._owns_engine, self._max_faces = engine is None, max_faces
@@ -80,6 +86,12 @@ class Monitor:
             raise InputError("this Monitor is closed; make a new one")
         picture = frame if isinstance(frame, Frame) else Frame(frame, pixel_format)
         faces_of_boxes(boxes, picture, box_ids)  # a frame that is refused must change nothing
+        with self._serial:
+            return self._push(picture, time_s, boxes, box_ids)
+
+    def _push(
+        self, picture: Frame, time_s: float, boxes: ArrayLike | None, box_ids: Collection[BoxId] | None
+    ) -> list[Reading]:
         previous_s = self._clock.time_s
         tick = self._clock.tick(time_s)
         if tick is Tick.STALE:
@@ -110,10 +122,11 @@ class Monitor:
         """End the source: give each face a last reading that covers its last frames, then start afresh."""
         for stream in self._streams.values():
             stream.pad()
-        self._infer()
         # The last frame's own reading lacks the samples that the model had yet to answer for.
         just_read = {face_id for face_id, stream in self._streams.items() if stream.read_s == self._clock.time_s}
-        readings = [self._read(stream) for stream in self._streams.values()]
+        with self._serial:
+            self._infer()
+            readings = [self._read(stream) for stream in self._streams.values()]
         self._forget(self._clock.time_s)
         self._clock.reset()
         return [reading for reading in readings if reading.pulse or reading.face_id not in just_read]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rppg_edge.support.arrays import Floats, Pixels, serial_product
+from rppg_edge.support.arrays import Floats, Pixels
 
 WEIGHTS_PATH = Path(__file__).parents[1] / "weights" / "faces.npz"
 WINDOW_FACES = 1.6  # the side of what either network sees, in face sizes
@@ -54,4 +54,4 @@ def _convolve(values: Floats, kernel: Floats, stride: int) -> Floats:
     down, across, along = *values.strides[:2], values.itemsize
     shape, strides = (rows, columns, side, side * channels), (down * stride, across * stride, down, along)
     windows = np.ndarray(shape, np.float32, values, 0, strides).reshape(rows * columns, -1)
-    return serial_product(windows, kernel.reshape(-1, outputs)).reshape(rows, columns, outputs)
+    return windows.dot(kernel.reshape(-1, outputs)).reshape(rows, columns, outputs)

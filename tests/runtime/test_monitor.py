@@ -208,7 +208,7 @@ def test_a_closed_monitor_says_so():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
-def test_pushing_wakes_no_thread_pool():
+def test_pushing_wakes_no_thread_pool_and_leaves_the_host_its_own():
     script = """
 import itertools, os, time, cv2, numpy as np
 from rppg_edge import Face, Frame, Monitor
@@ -226,11 +226,14 @@ with Monitor() as monitor:
         monitor.push(frames[index % 30][0], index / 30)
     for frame, time_s in unlooped:
         monitor.push(frame, 10 + time_s)
-    if np.__version__ >= "2":  # a known limit: the OpenBLAS of NumPy 1 is still woken
-        assert time.process_time() - time.thread_time() - others_s < 0.01  # asleep, they use none
+    assert monitor.faces and monitor.flush()
+    assert time.process_time() - time.thread_time() - others_s < 0.01  # asleep, they use none
+    np.ones((600, 600)) @ np.ones((600, 600))
+    time.sleep(0.1)
+    assert time.process_time() - time.thread_time() - others_s > 0.002 or len(os.sched_getaffinity(0)) == 1
     for frame in (Frame(np.zeros((2160, 3840, 3), "uint8")), Frame(np.zeros((3240, 3840), "uint8"), "nv12")):
         for size_px, crop_px in itertools.product(range(60, 2000, 90), (24, 128, 224)):
             crop_face(frame, Face(0, 1900, 1000, size_px, 0.5), crop_px, 1.35)
-    assert monitor.faces and len(os.listdir("/proc/self/task")) == before
+    assert len(os.listdir("/proc/self/task")) == before
 """
     subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"})

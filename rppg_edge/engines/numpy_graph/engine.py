@@ -1,6 +1,7 @@
 """The `numpy` backend."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -8,13 +9,14 @@ import numpy as np
 
 from rppg_edge.engines.backends import NUMPY, ONNX_CPU
 from rppg_edge.engines.check import check_engine
-from rppg_edge.engines.manifest import read_manifest, require_step_inputs
+from rppg_edge.engines.manifest import SMALL_MODEL_MACS, read_manifest, require_step_inputs
 from rppg_edge.engines.numpy_graph.graph import Array, Graph, read_graph
 from rppg_edge.engines.numpy_graph.operators import OPERATORS
 from rppg_edge.engines.rows import SeparateRowsEngine, Stream
 from rppg_edge.engines.state import is_state, next_of
 from rppg_edge.errors import BackendError
 from rppg_edge.support.arrays import Floats
+from rppg_edge.support.threads import blas_on_this_thread
 
 
 class Interpreter:
@@ -72,7 +74,8 @@ class NumpyEngine(SeparateRowsEngine):
 
         def step(frames: Floats) -> Floats:
             inputs["frames"] = frames[None].astype(np.float32)  # a copy, since a state may be a view of it
-            pulse, *states = self._interpreter.run(inputs)
+            with blas_on_this_thread() if self.manifest.macs_per_frame < SMALL_MODEL_MACS else nullcontext():
+                pulse, *states = self._interpreter.run(inputs)
             inputs.update(zip(self._states, states, strict=True), reset=self._zeros["reset"])
             return np.array(pulse[0], np.float32)
 

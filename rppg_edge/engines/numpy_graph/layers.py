@@ -12,26 +12,11 @@ from rppg_edge.engines.numpy_graph.graph import Array
 Sizes = Sequence[int]
 _ALL = slice(None)
 
-# OpenBLAS gives a product of more multiply-adds than this to its threads, which then spin until the next step.
-_ONE_THREAD_MACS = 1 << 18
-_MOST_PARTS = 64  # a product that needs more belongs to a large model, which keeps those threads busy
 _MOST_WINDOW_VALUES = 1 << 22  # that a convolution copies at once
 
 
-def matmul(a: Array, b: Array) -> Any:
-    if a.ndim < 2 or b.ndim < 2:
-        return a @ b
-    (rows, inner), columns = a.shape[-2:], b.shape[-1]
-    if not _ONE_THREAD_MACS < rows * inner * columns <= _ONE_THREAD_MACS * _MOST_PARTS:
-        return a @ b
-    size = max(1, _ONE_THREAD_MACS // (inner * min(rows, columns)))
-    if rows > columns:
-        return np.concatenate([a[..., first : first + size, :] @ b for first in range(0, rows, size)], -2)
-    return np.concatenate([a @ b[..., first : first + size] for first in range(0, columns, size)], -1)
-
-
 def gemm(a: Array, b: Array, c: Any = 0, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0) -> Any:
-    return alpha * matmul(a.T if transA else a, b.T if transB else b) + beta * c
+    return alpha * ((a.T if transA else a) @ (b.T if transB else b)) + beta * c
 
 
 def _windows(
@@ -76,7 +61,7 @@ def conv(x: Array, weight: Array, bias: Array | None = None, *, group: int = 1, 
     sides = windows.shape[x.ndim :]
 
     def convolve(part: Array) -> Any:
-        return matmul(kernels, np.ascontiguousarray(part).reshape(len(x), group, kernels.shape[2], -1))
+        return np.matmul(kernels, np.ascontiguousarray(part).reshape(len(x), group, kernels.shape[2], -1))
 
     if windows.size <= _MOST_WINDOW_VALUES:
         products = convolve(windows)

@@ -165,7 +165,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "LeakyRelu": lambda x, *, alpha=0.01: np.where(x > 0, x, alpha * x),
     "Less": np.less,
     "Log": np.log,
-    "MatMul": layers.matmul,
+    "MatMul": np.matmul,
     "Max": lambda *parts: reduce(np.maximum, parts),
     "MaxPool": layers.max_pool,
     "Min": lambda *parts: reduce(np.minimum, parts),

@@ -16,12 +16,12 @@ import numpy as np
 from rppg_edge.engines.onnxruntime_loader import load_onnxruntime
 from rppg_edge.errors import BackendError, ModelError
 from rppg_edge.faces.detectors.base import SIZE_REACH, OpenedDetector, Region
-from rppg_edge.faces.detectors.threads import opencv_on_this_thread
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.sampling import colour_samples
 from rppg_edge.frames import Frame
 from rppg_edge.support.arrays import Floats, Pixels
 from rppg_edge.support.files import atomic_path, cache_dir
+from rppg_edge.support.threads import opencv_on_this_thread
 
 _YUNET_FILE = "face_detection_yunet_2023mar.onnx"
 _YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
