@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from rppg_edge.engines.cuda.plugin.weights import pack_weights
 from rppg_plugin.kernel import Buffers, Shape
-from rppg_plugin.weights import pack_weights
 
 # name: (token grid, backbone width)
 BACKBONES = {"small": ((8, 14, 14), 384), "base": ((8, 14, 14), 768), "giant": ((8, 16, 16), 1408)}

@@ -1,19 +1,15 @@
 """Compiling the kernel and the plugin with CMake."""
 
 import os
-import re
-import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from rppg_edge.engines.cuda.plugin.library import PLUGIN_FILE, cached_plugin
-from rppg_edge.errors import BackendError
-from rppg_edge.support.files import atomic_path, cache_dir
+from rppg_edge.support.cmake import copy_file, find_cmake, run_cmake
 from rppg_plugin import SOURCE_DIR
-from rppg_plugin.toolchain import choose_archs, find_cmake, find_nvcc, find_tensorrt_headers
+from rppg_plugin.toolchain import choose_archs, find_nvcc, find_tensorrt_headers
 
 KERNEL_FILE, KERNEL_HEADER = "librppg_tdconv.so", "tdconv.h"
 
@@ -49,25 +45,3 @@ def _compiled(target: str, archs: Sequence[str], headers: Path | None, folder: P
         )
         run_cmake([cmake, "--build", scratch, "--target", target, "--parallel", str(os.cpu_count() or 1)])
         yield Path(scratch) / f"lib{target}.so"
-
-
-def run_cmake(command: list[str]) -> None:
-    result = subprocess.run(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", check=False
-    )
-    if result.returncode == 0:
-        return
-    log = cache_dir("plugin") / "build.log"
-    log.write_text(result.stdout)
-    if re.search(r"CMAKE_(CXX_COMPILER|MAKE_PROGRAM) (could be found|is not set|not set)", result.stdout):
-        raise BackendError("g++ or make was not found; run `sudo apt install build-essential`")
-    # CMake puts its reason on the lines after the word, and compilers on the same line.
-    fault = re.search(r"CMake Error.*(\n .*)*|.*\berror\b.*", result.stdout)
-    cause = " ".join(fault[0].split()) if fault else f"exit status {result.returncode}"
-    raise BackendError(f"the build failed ({cause}); its whole output is in {log}")
-
-
-def copy_file(source: Path, target: Path) -> Path:
-    with atomic_path(target) as scratch:
-        shutil.copy(source, scratch)
-    return target

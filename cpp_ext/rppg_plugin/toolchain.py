@@ -5,7 +5,6 @@ import platform
 import re
 import shutil
 import subprocess
-import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,13 +12,6 @@ from rppg_edge.errors import BackendError, InputError
 
 _OLDEST_ARCH = 80
 _OLDEST_TENSORRT = (10, 3)
-
-
-def find_cmake() -> str:
-    # pip puts it beside Python, which is not on PATH unless the environment is activated.
-    if cmake := shutil.which("cmake", path=sysconfig.get_path("scripts")) or shutil.which("cmake"):
-        return cmake
-    raise BackendError("CMake was not found; run `pip install cmake`")
 
 
 def find_nvcc() -> str:

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rppg_capi import bridge, build
 from rppg_edge import BackendError, Frame, Monitor, SpotCheck
 from rppg_edge.frames import PIXEL_FORMATS
 from rppg_edge.painting import Person, painted_scene
-from rppg_plugin.capi import bridge, build
 from tests.faces.scenes import encoded
 
 HERE = Path(__file__).parent

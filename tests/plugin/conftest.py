@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from rppg_edge.errors import BackendError
+from rppg_edge.support.cmake import find_cmake
 from rppg_plugin import SOURCE_DIR
 from rppg_plugin.build import build_kernel, build_plugin
-from rppg_plugin.toolchain import find_cmake, find_nvcc
+from rppg_plugin.toolchain import find_nvcc
 
 _ROOTS = [Path(root) for root in os.environ.get("RPPG_EDGE_TEST_TENSORRT_ROOTS", "").split(os.pathsep) if root]
 

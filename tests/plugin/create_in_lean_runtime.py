@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import tensorrt_lean_bindings as trt
 
+from rppg_edge.engines.cuda.plugin.library import load_plugin
 from rppg_edge.errors import BackendError
-from rppg_plugin.library import load_plugin
 
 library, op_type, attributes = Path(sys.argv[1]), sys.argv[2], json.loads(sys.argv[3])
 report = {

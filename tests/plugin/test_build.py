@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from rppg_edge.engines.cuda.plugin import library
 from rppg_edge.errors import BackendError, InputError
+from rppg_edge.support.cmake import find_cmake
 from rppg_plugin import SOURCE_DIR, toolchain
 from rppg_plugin.build import build_plugin
 from rppg_plugin.cli import command
@@ -112,7 +113,7 @@ def test_missing_tools_name_their_remedy(monkeypatch):
     monkeypatch.delenv("CUDACXX", raising=False)
     monkeypatch.setattr(toolchain.shutil, "which", lambda *_, **__: None)
     with pytest.raises(BackendError, match="pip install cmake"):
-        toolchain.find_cmake()
+        find_cmake()
     with pytest.raises(BackendError, match="install CUDA Toolkit"):
         toolchain.find_nvcc()
     monkeypatch.setenv("CUDACXX", "nowhere/nvcc")

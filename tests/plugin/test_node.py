@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from benchmarks.gpu.tdconv_reference import Layer, relative_error, unpack
+from rppg_edge.engines.cuda.plugin.node import OPSET, make_node
+from rppg_edge.engines.cuda.plugin.weights import pack_weights
 from rppg_edge.errors import ModelError
-from rppg_plugin.node import OPSET, make_node
-from rppg_plugin.weights import pack_weights
 
 
 @pytest.mark.parametrize(("outs", "ins"), [(8, 8), (128, 64), (136, 72), (384, 128), (16, 200)])

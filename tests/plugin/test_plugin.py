@@ -13,7 +13,7 @@ import torch
 
 from benchmarks.gpu.tdconv_reference import Layer, relative_error
 from rppg_edge.engines.cuda.plugin import PLUGIN_NAME, PLUGIN_NAMESPACE, PLUGIN_VERSION
-from rppg_plugin.node import make_node
+from rppg_edge.engines.cuda.plugin.node import make_node
 
 
 @pytest.fixture(scope="module")

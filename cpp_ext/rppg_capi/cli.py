@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from rppg_capi.build import build_c_api
 from rppg_edge.cli.options import overwrite_option
-from rppg_plugin.capi.build import build_c_api
 
 
 @click.command("build-c-api")

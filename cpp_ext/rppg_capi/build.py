@@ -7,9 +7,8 @@ from pathlib import Path
 
 from rppg_edge import __version__
 from rppg_edge.errors import BackendError, InputError
+from rppg_edge.support.cmake import copy_file, find_cmake, run_cmake
 from rppg_edge.support.files import OutputKind, check_outputs
-from rppg_plugin.build import copy_file, run_cmake
-from rppg_plugin.toolchain import find_cmake
 
 SOURCE_DIR = Path(__file__).with_name("native")
 

@@ -110,7 +110,7 @@ void Start() {
   Gil gil;
   // NumPy and OpenCV would each start a BLAS thread per core in the host, which spin at first and have no work here.
   const bool limited = !std::getenv(kBlasThreads) && setenv(kBlasThreads, "1", 0) == 0;
-  Object module(PyImport_ImportModule("rppg_plugin.capi.bridge"));
+  Object module(PyImport_ImportModule("rppg_capi.bridge"));
   if (limited) unsetenv(kBlasThreads);
   if (!module || !Object(PyObject_CallMethod(module.get(), "start", "s", RPPG_VERSION))) {
     throw Failure(RPPG_ERROR_BACKEND, "cannot load rppg-edge in " + Executable() + " (" + Text(TakeException().get()) +

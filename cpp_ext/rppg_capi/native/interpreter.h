@@ -38,7 +38,7 @@ struct Decref {
 };
 using Object = std::unique_ptr<PyObject, Decref>;
 
-// The module rppg_plugin.capi.bridge.
+// The module rppg_capi.bridge.
 PyObject* Bridge();
 
 // Throws Python's pending exception as a Failure.
