@@ -5,6 +5,7 @@ import socket
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
+from importlib.resources import files
 from socketserver import ThreadingTCPServer
 from threading import Thread
 from typing import TypeVar
@@ -13,6 +14,7 @@ from urllib.parse import urlsplit
 from rppg_edge.errors import InputError
 
 _ServerT = TypeVar("_ServerT", bound="Server")
+_KINDS = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -74,8 +76,15 @@ class Handler(BaseHTTPRequestHandler):
         origin = self.headers.get("Origin", f"http://{host}")
         return origin == f"http://{host}" and self.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
 
-    def begin(self, kind: str) -> None:
-        self.send_response(HTTPStatus.OK)
+    def begin(self, kind: str, status: HTTPStatus = HTTPStatus.OK) -> None:
+        self.send_response(status)
         for name, value in {"Content-Type": f"{kind}; charset=utf-8", **_HEADERS}.items():
             self.send_header(name, value)
+        if status is HTTPStatus.UNAUTHORIZED:
+            self.send_header("WWW-Authenticate", "Bearer")
         self.end_headers()
+
+    def send_asset(self, package: str, name: str) -> None:
+        """Answer with one of a page's own files. The name must not come from the request."""
+        self.begin(_KINDS[name.rpartition(".")[2]])
+        self.wfile.write((files(package) / name).read_bytes())
