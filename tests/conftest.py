@@ -14,6 +14,17 @@ def shared():
 
 
 @pytest.fixture(scope="session", autouse=True)
+def deprecations_are_errors_in_commands():
+    """As pyproject.toml has it for this process. The variable takes no patterns, so it lists the modules."""
+    root = Path(__file__).parents[1]
+    modules = (".".join(path.relative_to(root).with_suffix("").parts) for path in root.glob("rppg_edge/**/*.py"))
+    filters = (f"error::DeprecationWarning:{module.removesuffix('.__init__')}" for module in modules)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONWARNINGS", ",".join(filters))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))

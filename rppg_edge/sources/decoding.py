@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from fractions import Fraction
-from typing import Literal, cast
+from typing import Literal, Protocol, cast
 
 import av
 import numpy as np
@@ -11,8 +10,8 @@ from av.container import InputContainer
 from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange, VideoReformatter
 
-from rppg_edge.errors import SourceError
 from rppg_edge.frames import DEEP_GRAY_BITS, Frame
+from rppg_edge.sources.containers import main_video_stream
 from rppg_edge.support.arrays import Pixels
 
 _PLANAR = {"yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"}
@@ -28,37 +27,34 @@ _MAX_STRETCH = 4
 
 
 class Decoder:
-    """Decodes a container's first real video stream, skipping and counting the packets that are damaged."""
+    """Decodes a container's main video stream, skipping and counting the packets that are damaged."""
 
     def __init__(self, container: InputContainer, *, threaded: bool) -> None:
-        covers = av.stream.Disposition.attached_pic
-        streams = [stream for stream in container.streams.video if not stream.disposition & covers]
-        if not streams:
-            holds = "only sound" if container.streams.audio else "no video"
-            raise SourceError(f"it holds {holds}; give a video of a face")
-        self.stream = streams[0]
-        if self.stream.codec_context is None:
-            raise SourceError("its video codec is unknown to FFmpeg; convert it to H.264")
-        heavy = (
-            self.stream.width * self.stream.height >= _THREADED_FROM_PX
-            or (container.bit_rate or 0) >= _THREADED_FROM_BITS_PER_S
-        )
-        self.stream.thread_count = min(os.cpu_count() or 1, _MAX_THREADS) if threaded and heavy else 1
-        self.stream.thread_type = "AUTO"
+        self.stream = main_video_stream(container)
+        codec = self.stream.codec_context
+        self.area_px = codec.width * codec.height
+        heavy = self.area_px >= _THREADED_FROM_PX or (container.bit_rate or 0) >= _THREADED_FROM_BITS_PER_S
+        codec.thread_count = min(os.cpu_count() or 1, _MAX_THREADS) if threaded and heavy else 1
+        codec.thread_type = "AUTO"
         self.damaged_packets = 0
         self.end_s = 0.0  # of the latest packet of any stream, on the container's clock
         self._container = container
         self._reformatter = VideoReformatter()
         self._turn: tuple[int, int, int, int] | None = None
         self._wanted: dict[str, str] = {}
-        aspect = self.stream.sample_aspect_ratio or Fraction(1)
-        self._aspect = float(aspect) if 1 / _MAX_STRETCH <= aspect <= _MAX_STRETCH else 1.0
+        aspect = float(self.stream.sample_aspect_ratio or 1)
+        self._aspect = aspect if 1 / _MAX_STRETCH <= aspect <= _MAX_STRETCH else 1.0
 
     def pictures(self) -> Iterator[av.VideoFrame]:
+        whole_ticks: dict[int, int] = {}  # the last packet of sound is trimmed, but a header counts all of it
         for packet in self._container.demux():
+            is_ours = packet.stream is self.stream
             if packet.pts is not None:
-                self.end_s = max(self.end_s, seconds(packet.pts + (packet.duration or 0), packet.time_base))
-            if packet.stream is not self.stream:
+                ticks = packet.duration or 0
+                if not is_ours:
+                    ticks, whole_ticks[packet.stream_index] = max(ticks, whole_ticks.get(packet.stream_index, 0)), ticks
+                self.end_s = max(self.end_s, seconds(packet.pts + ticks, packet.time_base))
+            if not is_ours:
                 continue
             try:
                 pictures = self.stream.decode(packet)
@@ -112,7 +108,15 @@ def _readable_format(layout: av.VideoFormat, on_its_side: bool) -> str:
     return name if name in _PLANAR and not ("422" in name and on_its_side) else "yuv420p"  # turned 4:2:2 has no name
 
 
-def seconds(ticks: int, time_base: Fraction) -> float:
+class _Ratio(Protocol):
+    @property
+    def numerator(self) -> int: ...
+
+    @property
+    def denominator(self) -> int: ...
+
+
+def seconds(ticks: int, time_base: _Ratio) -> float:
     """Exact, and ten times as quick as a product of fractions."""
     return ticks * time_base.numerator / time_base.denominator
 

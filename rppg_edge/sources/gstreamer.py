@@ -21,6 +21,7 @@ from av.video.reformatter import Colorspace
 
 from rppg_edge.errors import SourceError
 from rppg_edge.frames import Frame
+from rppg_edge.sources.containers import open_input
 from rppg_edge.sources.decoding import UNTAGGED, Decoder
 from rppg_edge.sources.live import POLL_S, LiveSource
 from rppg_edge.sources.redaction import scrub
@@ -47,8 +48,8 @@ _ARGUS_REMEDY = (
 class GStreamerPipeline(LiveSource):
     """The pipeline ends in raw video in system memory. A final `appsink`, as OpenCV wants, is dropped."""
 
-    def __init__(self, pipeline: str, timeout_s: float) -> None:
-        super().__init__(pipeline, timeout_s)
+    def __init__(self, pipeline: str, timeout_s: float, frame_rate_hz: float | None = None) -> None:
+        super().__init__(pipeline, timeout_s, frame_rate_hz)
         self.live = False  # until GStreamer says otherwise
         self._pipeline = pipeline
         self._complaint = self._argus_error = ""
@@ -93,7 +94,7 @@ class GStreamerPipeline(LiveSource):
             video = _TimedPipe(pipe, self._timeout_s, lambda: self.stopped)
             delivered = False
             try:
-                with suppress(av.FFmpegError), av.open(video, "r", "matroska", {"fpsprobesize": "0"}) as container:
+                with suppress(av.FFmpegError), open_input(video, {"fpsprobesize": "0"}, format="matroska") as container:
                     decoder = Decoder(container, threaded=False)
                     for picture in decoder.pictures():
                         delivered = True

@@ -24,9 +24,9 @@ class LiveSource(Source):
 
     live = True
 
-    def __init__(self, description: str, timeout_s: float) -> None:
+    def __init__(self, description: str, timeout_s: float, frame_rate_hz: float | None = None) -> None:
         super().__init__(redact(description))
-        self._timeout_s = timeout_s
+        self._timeout_s, self._frame_rate_hz = timeout_s, frame_rate_hz
         self._queue: deque[tuple[Frame, float]] = deque()
         self._changed = Condition()
         self._reader = Thread(target=self._read, name="rppg-edge source", daemon=True)
@@ -75,8 +75,10 @@ class LiveSource(Source):
             offset_s = None
             try:
                 with closing(self._connect()) as frames:
-                    for frame, stamp_s in frames:
+                    for index, (frame, stamp_s) in enumerate(frames):
                         now_s = time.monotonic()
+                        if self._frame_rate_hz:
+                            stamp_s = index / self._frame_rate_hz
                         if offset_s is None:  # a new connection has a new clock: keep the outage's true length
                             outage_s = 0.0 if arrived_s is None else now_s - arrived_s
                             offset_s, retry_s = time_s + outage_s - stamp_s, _FIRST_RETRY_S

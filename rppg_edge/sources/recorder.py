@@ -32,11 +32,11 @@ class Recorder(VideoWriter):
             codec = "libx264rgb" if layout == "bgr24" else "libx264"
             super().__init__(path, codec, 0, pixel_format=layout, options=_LOSSLESS_H264)
         self._container.metadata[START_TAG] = start.isoformat(timespec="milliseconds")
-        self._stream.thread_type = "SLICE"
+        self._codec.thread_type = "SLICE"
         if layout.startswith("yuv"):
-            self._stream.color_range = ColorRange.JPEG if first.full_range else ColorRange.MPEG
+            self._codec.color_range = ColorRange.JPEG if first.full_range else ColorRange.MPEG
             if first.matrix == "bt709":
-                self._stream.colorspace = Colorspace.ITU709
+                self._codec.colorspace = Colorspace.ITU709
 
     def add(self, frame: Frame, time_s: float) -> None:
         layout = _layout(frame)

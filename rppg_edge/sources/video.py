@@ -13,6 +13,7 @@ import av
 from rppg_edge.errors import InputError, SourceError
 from rppg_edge.frames import Frame
 from rppg_edge.sources.base import Source
+from rppg_edge.sources.containers import open_input
 from rppg_edge.sources.decoding import Decoder, seconds
 from rppg_edge.sources.redaction import redact
 from rppg_edge.sources.stamps import mend_stray_times
@@ -32,7 +33,8 @@ class VideoFile(Source):
         super().__init__(str(path))
         self._read_ahead = read_ahead
         self._path = path
-        self._url = f"file:{quote(os.fsencode(path.name))}"  # FFmpeg takes a hint from the suffix
+        # FFmpeg takes a hint from the suffix, and would take the rest of a name such as %d.png for a pattern.
+        self._url = f"file:rppg-edge-source{quote(os.fsencode(path.suffix))}"
         self._frame_rate_hz = frame_rate_hz
         self._files: list[BinaryIO] = []
         with self._naming_the_file(), ExitStack() as stack:
@@ -40,12 +42,7 @@ class VideoFile(Source):
             if path.is_file() and path.stat().st_size == 0:
                 raise SourceError("the file is empty; record or copy it again")
             # FFmpeg may open nothing by itself.
-            self._container = av.open(
-                self._url,
-                container_options={"protocol_whitelist": "none", "pattern_type": "none"},
-                metadata_errors="replace",
-                io_open=self._open_file,
-            )
+            self._container = open_input(self._url, {"protocol_whitelist": "none"}, io_open=self._open_file)
             stack.enter_context(self._container)
             self._check_format()
             self._decoder = Decoder(self._container, threaded=True)
@@ -56,8 +53,8 @@ class VideoFile(Source):
 
     def _frames(self) -> Iterator[tuple[Frame, float]]:
         # Decoding and measuring evict each other from the processor's caches, so they take longer turns.
-        stream, frames = self._decoder.stream, self._timed_frames()
-        count = min(_BURST_FRAMES, _BURST_PX // max(stream.width * stream.height, 1))
+        frames = self._timed_frames()
+        count = min(_BURST_FRAMES, _BURST_PX // max(self._decoder.area_px, 1))
         if not (count and self._read_ahead and self._path.is_file()):
             count = 1
         while burst := list(islice(frames, count)):

@@ -11,6 +11,7 @@ import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from rppg_edge.errors import InputError
+from rppg_edge.sources.containers import open_input, open_output
 from rppg_edge.support.arrays import Pixels
 from rppg_edge.support.files import OutputKind, atomic_path
 
@@ -25,6 +26,7 @@ _FAST_OPTIONS = {
     "libx265": {"preset": "ultrafast", "x265-params": "log-level=none"},
     "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8", "b": "0"},
 }
+_CODECS_WITH_CRF = ("h264", "hevc", "libaom", "libsvtav1", "libvpx", "libx26", "vp8", "vp9")
 _SMPTE170M = 6  # AVColorSpace of the BT.601 matrix, which the conversion uses
 
 
@@ -35,13 +37,19 @@ def video_kind(name: str) -> OutputKind:
 
 def read_tags(path: Path) -> dict[str, str]:
     """A file's tags by their names in capitals; none if it is no video."""
-    with suppress(av.FFmpegError), av.open(f"file:{path.absolute()}", metadata_errors="replace") as container:
+    with suppress(av.FFmpegError), open_input(path) as container:
         return {name.upper(): value for name, value in container.metadata.items()}
     return {}
 
 
 def _mark(kind: str) -> str:
     return f"rppg-edge {kind}"
+
+
+def _quality_options(codec: str, crf: int) -> dict[str, str]:
+    if codec == "mjpeg":  # it has a quantiser from 1 to 31 instead
+        return dict.fromkeys(("qmin", "qmax"), str(max(1, crf // 6)))
+    return {"crf": str(crf)} if codec.startswith(_CODECS_WITH_CRF) else {}
 
 
 class VideoWriter:
@@ -71,31 +79,28 @@ class VideoWriter:
         self._origin_s = 0.0
         self._last_pts: int | None = None
         self._reformatter = VideoReformatter()
-        settings = {"crf": str(crf)} | _FAST_OPTIONS.get(codec, {}) | dict(options or {})
-        if codec == "mjpeg":  # it has a quantiser from 1 to 31 instead
-            settings |= dict.fromkeys(("qmin", "qmax"), str(max(1, crf // 6)))
+        settings = _quality_options(codec, crf) | _FAST_OPTIONS.get(codec, {}) | dict(options or {})
         with ExitStack() as stack, self._naming_the_file():
             scratch = stack.enter_context(self._destination())
             scratch.touch()  # FFmpeg would find out only at the first packet that it cannot
             try:
-                self._container = stack.enter_context(
-                    av.open(f"file:{scratch.absolute()}", "w", container_options=dict(self._container_options))
-                )
+                self._container = stack.enter_context(open_output(scratch, dict(self._container_options)))
                 self._stream = cast(av.VideoStream, self._container.add_stream(codec, rate, settings))
             except ValueError as error:
                 raise InputError(f"cannot write {codec} video to {self.path}; end its name in .mp4 or .mkv") from error
             if kind:
                 self._container.metadata["comment"] = _mark(kind)
-            self._stream.pix_fmt = pixel_format or _PIXEL_FORMATS.get(codec, "yuv420p")
-            self._stream.time_base = self._stream.codec_context.time_base = self._tick_s
-            self._stream.thread_type = "FRAME"  # slices would make the picture depend on the number of cores
-            if not self._stream.format.is_rgb:
-                self._stream.colorspace = _SMPTE170M
+            self._codec = self._stream.codec_context
+            self._codec.pix_fmt = pixel_format or _PIXEL_FORMATS.get(codec, "yuv420p")
+            self._stream.time_base = self._codec.time_base = self._tick_s
+            self._codec.thread_type = "FRAME"  # slices would make the picture depend on the number of cores
+            if not av.VideoFormat(self._codec.pix_fmt).is_rgb:
+                self._codec.colorspace = _SMPTE170M
             self._stack = stack.pop_all()
 
     def write(self, bgr: Pixels, time_s: float) -> None:
         """Add a frame, scaled to the first one's size. One that is not later than the last goes just after it."""
-        if "42" in str(self._stream.pix_fmt) and self._stream.name in ("libx264", "libx265"):  # even sizes only
+        if "42" in str(self._codec.pix_fmt) and self._codec.name in ("libx264", "libx265"):  # even sizes only
             height, width = bgr.shape[:2]
             if height % 2 or width % 2:
                 bgr = np.pad(bgr, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
@@ -106,7 +111,7 @@ class VideoWriter:
 
     def _encode(self, picture: av.VideoFrame, time_s: float) -> None:
         if self._last_pts is None:
-            self._stream.height, self._stream.width = picture.height, picture.width
+            self._codec.height, self._codec.width = picture.height, picture.width
             self._origin_s = time_s
         pts = round((time_s - self._origin_s) / self._tick_s)
         if self._last_pts is not None and pts <= self._last_pts:
@@ -118,9 +123,9 @@ class VideoWriter:
         with self._naming_the_file():
             picture = self._reformatter.reformat(
                 picture,
-                self._stream.width,
-                self._stream.height,
-                self._stream.pix_fmt,
+                self._codec.width,
+                self._codec.height,
+                self._codec.pix_fmt,
                 interpolation=Interpolation.AREA,
                 threads=1,
             )
@@ -132,7 +137,7 @@ class VideoWriter:
         with self._naming_the_file(), self._stack:
             if self._last_pts is None:
                 raise InputError(f"cannot write {self.path}: it was given no frames")
-            if self._stream.codec_context.is_open:
+            if self._codec.is_open:
                 self._container.mux(self._stream.encode(None))
 
     @contextmanager

@@ -10,7 +10,7 @@ import pytest
 
 from rppg_edge import InputError, SourceError, measure, open_source
 from rppg_edge.sources.stamps import mend_stray_times
-from rppg_edge.sources.writer import VideoWriter
+from rppg_edge.sources.writer import VideoWriter, read_tags
 from tests.io.tools import RATE_BPM, VARIANTS, cut, read, remux, write, write_silence
 
 COLOURS = np.array([[(40, 90, 200), (200, 60, 50)], [(70, 190, 80), (150, 170, 220)]], np.uint8)
@@ -64,7 +64,8 @@ def test_matrix_and_range_tags_are_followed(tag, red, blue, full_range, depth, t
         picture = av.VideoFrame(64, 48, depth)
         for plane, values in zip(picture.planes, planes, strict=True):
             plane.update(values.round().astype(np.uint8) if depth == "yuv444p" else (4 * values).astype(np.uint16))
-        stream.colorspace, stream.color_range = picture.colorspace, picture.color_range = tag, 1 + full_range
+        codec = stream.codec_context
+        codec.colorspace, codec.color_range = picture.colorspace, picture.color_range = tag, 1 + full_range
         container.mux([*stream.encode(picture), *stream.encode(None)])
     [(bgr, _)] = read(tmp_path / "a.mkv")
     assert np.abs(quadrant_colours(bgr) - COLOURS).max() <= 3
@@ -205,6 +206,46 @@ def test_stray_times_are_mended_and_true_gaps_and_resets_are_kept(seed):
     assert mended_s == pytest.approx(true_s, abs=1e-9)
 
 
+def test_a_tag_that_is_not_utf_8_does_no_harm(frames, tmp_path):
+    path = write(tmp_path / "a.mp4", frames[:3], kind="cafe")
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    assert len(read(path)) == 3
+    assert read_tags(path)["COMMENT"].startswith("rppg-edge caf")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("codec", ["ffv1", "mjpeg", "mpeg4", "libx264", "libx264rgb", "libx265", "libvpx-vp9"])
+def test_ffmpeg_is_given_no_option_that_it_does_not_take(codec, frames, tmp_path):
+    assert len(read(write(tmp_path / "a.mkv", frames[:3], codec))) == 3
+
+
+@pytest.mark.parametrize(
+    ("others", "is_default"),
+    [
+        ((64, 48, 1), False),
+        ((64, 48, 40), False),
+        ((64, 48, 40), True),
+        ((1280, 720, 1), True),
+        ((480, 360, 40), False),
+    ],
+)
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+def test_the_main_stream_is_read_though_another_comes_first(others, is_default, name, tmp_path):
+    with av.open(tmp_path / name, "w") as container:
+        streams = {}
+        for (width, height, count), default in ((others, is_default), ((352, 288, 40), not is_default)):
+            stream = container.add_stream("mpeg4", 30, width=width, height=height)
+            stream.disposition = av.stream.Disposition.default if default else av.stream.Disposition(0)
+            streams[stream] = av.VideoFrame.from_ndarray(np.zeros((height, width, 3), np.uint8)), count
+        for stream, (picture, count) in streams.items():
+            for picture.pts in range(count):
+                container.mux(stream.encode(picture))
+            container.mux(stream.encode(None))
+    with open_source(tmp_path / name) as source:
+        assert [(frame.width, frame.height) for frame, _ in source] == [(352, 288)] * 40
+    assert not source.warnings
+
+
 def write_sound(path):
     with av.open(path, "w") as container:
         write_silence(container, container.add_stream("aac", 8000, layout="mono"), 1)
@@ -219,6 +260,7 @@ def write_sound(path):
         ("a.csv", lambda path: path.write_text("1,2\n" * 500), "not a video"),
         ("a.m4a", write_sound, "only sound"),
         ("a.png", lambda path: cv2.imwrite(path, QUADRANTS), "still picture"),
+        ("50%d.png", lambda path: cv2.imwrite(path, QUADRANTS), "still picture"),
         ("a.jpg", lambda path: cv2.imwrite(path, QUADRANTS), "still picture"),
         ("a", Path.mkdir, "no pictures"),
         ("a.mp4", lambda path: None, "no such file"),
