@@ -76,10 +76,10 @@ def embedded(wheel, tmp_path_factory):
 def test_the_wheel_holds_the_packages_their_weights_and_the_plugins_sources(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     tops = {name.split("/")[0] for name in names if ".dist-info" not in name}
-    assert tops == {"rppg_edge", "rppg_export", "rppg_training", "rppg_plugin"}
+    assert tops == {"rppg_edge", "rppg_export", "rppg_training", "rppg_plugin", "rppg_capi"}
     assert {"rppg_edge/weights/lite.onnx", "rppg_edge/weights/lite.safetensors"} <= set(names)
     assert any(name.endswith(".cu") for name in names)
-    assert "rppg_plugin/capi/native/rppg_edge.h" in names
+    assert "rppg_capi/native/rppg_edge.h" in names
 
 
 def test_it_measures_without_torch(run, tmp_path):

@@ -22,7 +22,7 @@ _COMMANDS = {
     "doctor": ("rppg_edge.cli.doctor", "", "Check what is installed and what works."),
     "export": ("rppg_edge.cli.export", "export", "Turn a checkpoint into ONNX or a TensorRT engine."),
     "build-plugin": ("rppg_plugin.cli", "", "Compile the TensorRT plugin."),
-    "build-c-api": ("rppg_plugin.capi.cli", "", "Compile the C library, with its header and CMake package."),
+    "build-c-api": ("rppg_capi.cli", "", "Compile the C library, with its header, CMake package and pkg-config file."),
     "synth": ("rppg_training.cli.synth", "train", "Write labelled synthetic face videos."),
     "train": ("rppg_training.cli.train", "train", "Train a model."),
     "finetune": ("rppg_training.cli.finetune", "train", "Adapt a model to a camera's footage."),

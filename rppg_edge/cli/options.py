@@ -36,7 +36,7 @@ engine_options = _together(
     ),
 )
 detector_option = click.option(
-    "--detector", default="auto", show_default=True, help="Or cascade, yunet, insightface, a file."
+    "--detector", default="auto", show_default=True, help="Or yunet, insightface, a file."
 )
 face_options = _together(
     detector_option,
