@@ -184,3 +184,5 @@ TRUSTED_RUN_READINGS = 3
 FAILURES_PER_CUT_READING = 2
 # A face seen for less has had only short windows, which cannot show that it has no pulse.
 SHORTEST_CLIP_S = 8.0
+
+UNIT_PULSE = {"strength": 1.0}

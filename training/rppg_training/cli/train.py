@@ -36,6 +36,7 @@ _backbone_options = stacked(
 _painted_options = stacked(
     click.option("--data", type=_FOLDER, required=True, help="A folder of portrait pictures."),
     click.option("--footage", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Videos of faces."),
+    click.option("--pulses", type=_FOLDER, multiple=True, help="A folder of real pulses, as .npz files."),
 )
 _contrastive_options = stacked(
     click.option("--prior", help="Start from this checkpoint, or from up-phys, and train for one epoch."),
@@ -94,24 +95,26 @@ def _tda_phys(videos: Videos, options: RunOptions, **values: Any) -> None:
 @_painted_options
 @click.option("--start", help="Go on from this checkpoint, or from lite.")
 @run_options
-def _lite(data: Path, footage: Path | None, start: str | None, options: RunOptions) -> None:
+def _lite(data: Path, footage: Path | None, pulses: tuple[Path, ...], start: str | None, options: RunOptions) -> None:
     """The default model, on pulses painted on portraits and on footage."""
     from rppg_training.recipes.lite import LiteRecipe, begin_lite
     from rppg_training.recipes.loop import train
+    from rppg_training.recipes.painted import Materials
 
-    train(lambda device: LiteRecipe(begin_lite(start), data, footage, device, options), options)
+    train(lambda device: LiteRecipe(begin_lite(start), Materials(data, footage, pulses), device, options), options)
     _report(options.output)
 
 
 @command.command("prior")
 @_painted_options
 @run_options
-def _prior(data: Path, footage: Path | None, options: RunOptions) -> None:
+def _prior(data: Path, footage: Path | None, pulses: tuple[Path, ...], options: RunOptions) -> None:
     """The shipped up-phys, on the same painted pulses as lite."""
     from rppg_training.recipes.loop import train
+    from rppg_training.recipes.painted import Materials
     from rppg_training.recipes.prior import PriorRecipe, begin_prior
 
-    train(lambda device: PriorRecipe(begin_prior(), data, footage, device, options), options)
+    train(lambda device: PriorRecipe(begin_prior(), Materials(data, footage, pulses), device, options), options)
     _report(options.output)
 
 

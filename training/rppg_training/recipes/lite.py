@@ -15,6 +15,7 @@ from rppg_training.recipes.painted import PaintedRecipe
 from rppg_training.synthetic.mix import Part
 
 _MAP_FRAMES = 8  # measured to read as well as 4, in two thirds of the time
+_TRAINED_RATE_SHARE = 0.55  # of the learning rate, so that a run from trained weights keeps what they know
 
 
 class LiteRecipe(PaintedRecipe):
@@ -31,6 +32,9 @@ class LiteRecipe(PaintedRecipe):
             "compressed_footage": Part(3, uses=12, quiet_chance=0.4),
         }
     )
+
+    def learning_rate_scale(self, progress: float) -> float:
+        return super().learning_rate_scale(progress) * (_TRAINED_RATE_SHARE if self.network.provenance else 1.0)
 
     def forward(self, batch: tuple[Tensor, Tensor], step: Step) -> dict[str, Tensor]:
         frames, truth = batch

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rppg_edge.support.arrays import Floats
 from rppg_training.networks.coarse_up_phys import SHRINK, CoarseUpPhys
 from rppg_training.networks.lite import LiteConfig
 from rppg_training.networks.up_phys import UpPhysConfig
@@ -43,9 +42,6 @@ class PriorRecipe(PaintedRecipe):
         fit = (ours * true).mean(1) / ((ours.var(1) + _QUIETEST_VARIANCE) * (true.var(1) + _QUIETEST_VARIANCE)).sqrt()
         # The square lets a clip whose pulse cannot be seen teach little.
         return self.mix.by_part(_SIZE_WEIGHT * (pulse - truth).square().mean(1) - fit * fit.abs())
-
-    def read(self, frames: Tensor) -> Floats:
-        return super().read(self._shrunk(frames, "bilinear"))
 
     def finish(self) -> None:
         super().finish()

@@ -1,6 +1,8 @@
 """What real codecs leave of a video."""
 
+import math
 import random
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 import av
@@ -13,9 +15,28 @@ _CRF, _QUANTISER = (14, 26), (2, 7)  # of the first two, and of the others
 _KEYFRAME_GAPS = (12, 15, 25, 30, 30, 50, 60, 250, 250, 250, 250)
 _PRESETS = ("ultrafast", "superfast", "veryfast", "veryfast", "faster", "medium", "medium")
 _ZOOMS = (1, 1.5, 2, 2.5)  # of a tile before it is encoded; a slow encoder gets only the first two
+# An IP camera has few bits, no B-frames and a fixed gap between keyframes, which may be coarser or finer than the rest.
+_CAMERA_CHANCE, _CAMERA_GAPS, _CAMERA_CRF, _KEYFRAME_RATIOS = 0.4, (10, 60), (19, 32), (0.9, 2.2)
+
+Codec = tuple[str, str, dict[str, str]]  # an encoder, its pixel format and its options
 
 
-def _draw_codec(rng: random.Random) -> tuple[str, str, dict[str, str]]:
+def draw_camera_codec(rng: random.Random) -> Codec:
+    gap = round(math.exp(rng.uniform(*map(math.log, _CAMERA_GAPS))))
+    options = {
+        "g": gap,
+        "crf": rng.randint(*_CAMERA_CRF),
+        "bf": 0,
+        "sc_threshold": 0,
+        "preset": rng.choice(_PRESETS[:4]),
+    }
+    options["x264-params"] = f"ipratio={rng.uniform(*_KEYFRAME_RATIOS):.2f}"
+    return "libx264", "yuv420p", {name: str(value) for name, value in options.items()}
+
+
+def draw_codec(rng: random.Random) -> Codec:
+    if rng.random() < _CAMERA_CHANCE:
+        return draw_camera_codec(rng)
     keyframes = {"g": str(rng.choice(_KEYFRAME_GAPS))}
     crf = str(rng.randint(*_CRF))
     kind = rng.random()
@@ -30,27 +51,31 @@ def _draw_codec(rng: random.Random) -> tuple[str, str, dict[str, str]]:
     return codec, pixel_format, keyframes | {"qmin": quantiser, "qmax": quantiser}
 
 
-def encode_and_decode(video: Pixels, rng: random.Random) -> None:
-    """Replace RGB frames (T, H, W, 3) with what a codec leaves of them."""
-    codec, pixel_format, options = _draw_codec(rng)
-    encoder = av.CodecContext.create(codec, "w")
-    assert isinstance(encoder, av.VideoCodecContext)
-    # What survives a codec depends on how many blocks the face covers, and enlarging here costs the GPU nothing.
-    height, width = video.shape[1:3]
-    zoom = rng.choice(_ZOOMS if options.get("preset", "").endswith("fast") else _ZOOMS[:2])
-    encoder.height, encoder.width = round(height * zoom), round(width * zoom)
-    encoder.pix_fmt, encoder.options, encoder.thread_count = pixel_format, options, 1
+def through_codec(pictures: Iterable[Pixels], codec: Codec, zoom: float = 1) -> Iterator[av.VideoFrame]:
+    """What a codec leaves of RGB pictures, which it first enlarges by `zoom`."""
+    name, pixel_format, options = codec
+    encoder = av.CodecContext.create(name, "w")
+    decoder = av.CodecContext.create({"libx264": "h264", "libx265": "hevc"}.get(name, name), "r")
+    assert isinstance(encoder, av.VideoCodecContext) and isinstance(decoder, av.VideoCodecContext)
+    encoder.pix_fmt, encoder.options, encoder.thread_count, decoder.thread_count = pixel_format, dict(options), 1, 1
     encoder.time_base, encoder.framerate = Fraction(1, 30), Fraction(30)
     packets = []
-    for index, picture in enumerate(video):
+    for index, picture in enumerate(pictures):
+        if not index:
+            encoder.height, encoder.width = round(picture.shape[0] * zoom), round(picture.shape[1] * zoom)
         frame = av.VideoFrame.from_numpy_buffer(picture, "rgb24")
         frame.pts = index
         packets += encoder.encode(frame)
-    packets += encoder.encode(None)
-    decoder = av.CodecContext.create({"libx264": "h264", "libx265": "hevc"}.get(codec, codec), "r")
-    assert isinstance(decoder, av.VideoCodecContext)
-    decoder.thread_count = 1
-    decoded = (frame for packet in [*packets, None] for frame in decoder.decode(packet))
+    for packet in [*packets, *encoder.encode(None), None]:
+        yield from decoder.decode(packet)
+
+
+def encode_and_decode(video: Pixels, rng: random.Random) -> None:
+    """Replace RGB frames (T, H, W, 3) with what a codec leaves of them."""
+    codec = draw_codec(rng)
+    # What survives a codec depends on how many blocks the face covers, and enlarging here costs the GPU nothing.
+    zoom = rng.choice(_ZOOMS if codec[2].get("preset", "").endswith("fast") else _ZOOMS[:2])
+    height, width = video.shape[1:3]
     converter = av.video.reformatter.VideoReformatter()
-    for picture, frame in zip(video, decoded, strict=True):
+    for picture, frame in zip(video, through_codec(video, codec, zoom), strict=True):
         picture[:] = converter.reformat(frame, width, height, "rgb24", interpolation="AREA").to_ndarray()

@@ -1,7 +1,7 @@
 """Batches that mix every kind of clip: drawn and filmed, with and without a codec, and with every hazard."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,15 +17,13 @@ from rppg_training.synthetic.scene import Conditions, draw_scene
 from rppg_training.synthetic.takes import Take, paint
 
 # Wider than the rates that are reported, so that a rate out of range is seen for what it is.
-DRAWN = Conditions(rate_bpm=(30.0, 250.0))
-_ON_FOOTAGE = Conditions(severity=0.8, pulse_share=0.8, rate_bpm=(42.0, 190.0), darkness=0.8)
+DRAWN = Conditions(rate_bpm=(30.0, 250.0), darkness=1.25)
+_ON_FOOTAGE = Conditions(severity=0.8, pulse_share=0.8, rate_bpm=(42.0, 190.0), darkness=1.0)
 # A codec takes so much of the pulse that, with every other disturbance too, there would be little to learn from.
-_UNDER_A_CODEC = Conditions(severity=0.5, pulse_share=0.85, rate_bpm=(44.0, 180.0), darkness=1.3)
-_STILL_UNDER_A_CODEC = replace(_UNDER_A_CODEC, severity=0.2, darkness=1.0)  # most of its blocks are never updated
+_UNDER_A_CODEC = Conditions(severity=0.5, pulse_share=0.85, rate_bpm=(44.0, 180.0), darkness=1.45)
+_STILL_UNDER_A_CODEC = replace(_UNDER_A_CODEC, severity=0.2, darkness=1.2)  # most of its blocks are never updated
 
 _REEL_FRAMES, _REEL_CLIPS = 304, 2
-_UNSEEN_USES = 3  # of each clip, in batches that nothing is trained on
-_UNSEEN_SPARE_FRAMES = 8
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,6 @@ class Mix:
         parts: Mapping[str, Part],
         batches: int,
         folder: Path,
-        reel_frames: int = _REEL_FRAMES,
     ) -> None:
         """Makes enough clips for that many batches, and keeps them in `folder`. Footage's parts need `takes`."""
         self._clips, self._takes, self._folder = clips, takes, folder
@@ -56,11 +53,12 @@ class Mix:
         self.settings = {
             "portraits": len(clips.portraits.names),
             "footage_frames": sum(len(take.track) for take in takes),
+            "recorded_pulse_s": round(sum(record.duration_s for record in clips.conditions.records)),
             "batch": sum(part.clips for part in self.parts.values()),
         }
 
         def reels(conditions: Conditions, seed: int = clips.seed) -> Reels:
-            return Reels(clips.remake(reel_frames, seed, conditions), takes, _REEL_CLIPS)
+            return Reels(clips.remake(_REEL_FRAMES, seed, self._with_records(conditions)), takes, _REEL_CLIPS)
 
         compressed = reels(_UNDER_A_CODEC)
         makers = {
@@ -73,14 +71,14 @@ class Mix:
             name: ClipBank(
                 makers[name],
                 math.ceil(batches * part.clips / _REEL_CLIPS / part.uses),
-                folder / f"{clips.seed}-{reel_frames}" / name,
+                folder / str(clips.seed) / name,
             )
             for name, part in self.parts.items()
             if name in makers
         }
 
-    def draw(self, index: int, guarded: bool = False) -> tuple[Tensor, Tensor]:
-        """Frames and their true pulses, part after part. `guarded` leaves out what the runtime's guards refuse."""
+    def draw(self, index: int) -> tuple[Tensor, Tensor]:
+        """Frames and their true pulses, part after part."""
         clips, count, all_frames, pulses = self._clips, self._clips.clip_frames, [], []
         for number, (name, part) in enumerate(self.parts.items()):
             dice = Dice(part.clips, hash((clips.seed, index, number)) % 2**63, clips.device)
@@ -90,11 +88,11 @@ class Mix:
             if self._takes and part.motion_chance:
                 frames[..., :3] = borrow_motion(dice, frames[..., :3], self._banks["footage"], part.motion_chance)
             if name == "footage":
-                scene = draw_scene(dice, count, _ON_FOOTAGE)
+                scene = draw_scene(dice, count, self._with_records(_ON_FOOTAGE))
                 frames[..., :3] = other_camera(dice, frames[..., :3])
                 frames = add_noise(dice, paint(dice, frames, scene.blood, _ON_FOOTAGE.darkness))
                 pulse = scene.body.pulse * scene.has_pulse[:, None]
-            all_frames.append(add_hazards(dice, frames, clips.spec.crop_margin, guarded))
+            all_frames.append(add_hazards(dice, frames, clips.spec.crop_margin))
             pulses.append(pulse)
         return torch.cat(all_frames), torch.cat(pulses)
 
@@ -103,9 +101,5 @@ class Mix:
         split = losses.split([part.clips for part in self.parts.values()])
         return {"loss": losses.mean()} | {name: each.mean() for name, each in zip(self.parts, split, strict=True)}
 
-    def unseen(self, clip_frames: int, batches: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """Guarded batches from another seed, to fit a confidence on."""
-        clips = self._clips.remake(clip_frames, self._clips.seed + 1)
-        parts = {name: replace(part, uses=_UNSEEN_USES) for name, part in self.parts.items()}
-        mix = Mix(clips, self._takes, parts, batches, self._folder, clip_frames + _UNSEEN_SPARE_FRAMES)
-        return (mix.draw(index, guarded=True) for index in range(batches))
+    def _with_records(self, conditions: Conditions) -> Conditions:
+        return replace(conditions, records=self._clips.conditions.records)

@@ -35,6 +35,7 @@ HEIGHT_WITH_BREATH_SHARE, HEIGHT_DRIFT_SHARE = (-0.2, 0.2), (0, 0.12)
 # A beat's shape: the power by which its harmonics fall, their scatter, and the rate from which they fade.
 HARMONIC_FALL, HARMONIC_SCATTER, ROUNDER_FROM_BPM, HARMONIC_SHIFT_RAD = (0.9, 2.6), (0.6, 1.3), 110, 0.4
 ODD_SHAPE_CHANCE, ODD_SECOND_HARMONIC, ODD_SHIFT_RAD = 0.25, (-0.3, 1.0), 3
+RECORDED_PULSE_CHANCE = 0.5  # where there are real pulses to paint
 
 # --- The blood ---
 

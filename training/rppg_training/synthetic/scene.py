@@ -1,6 +1,7 @@
 """Everything that happens in front of the camera in a batch of clips, before any pixel is drawn."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from rppg_training.synthetic import ranges
 from rppg_training.synthetic.dice import TIMELINE_HZ, Bounds, Dice
 from rppg_training.synthetic.physiology import Physiology, draw_physiology, waveform
 from rppg_training.synthetic.ranges import Grows
+from rppg_training.synthetic.recorded import Record, play
 
 SHADINGS = 6
 EXPRESSIONS = 6
@@ -21,6 +23,7 @@ class Conditions:
     rhythm_share: float = 0.25  # of clips that sway, and again of clips that flicker, at full severity
     rate_bpm: tuple[float, float] = (38.0, 208.0)
     darkness: float = 1.0  # 1 draws every skin tone alike; more favours the darker ones
+    records: Sequence[Record] = ()  # real pulses, which some clips get in place of a drawn one
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,12 @@ class Scene:
 def draw_scene(dice: Dice, steps: int, conditions: Conditions) -> Scene:
     severity, rhythm_share = conditions.severity, conditions.rhythm_share * conditions.severity
     body = draw_physiology(dice, steps, conditions.rate_bpm, jump_share=ranges.SEVERE_JUMP_CHANCE * severity)
+    if conditions.records:
+        real = dice.chance(ranges.RECORDED_PULSE_CHANCE, 1)
+        pulse, rate_bpm = play(dice, conditions.records, steps, body.heart_rate_bpm[:, 0])
+        body = replace(
+            body, pulse=body.pulse.lerp(pulse, real), heart_rate_bpm=body.heart_rate_bpm.lerp(rate_bpm, real)
+        )
     has_pulse = dice.chance(conditions.pulse_share)
     alive = has_pulse[:, None]
     strength = dice.log_uniform(ranges.PULSE_SHARE.at(severity), 1)

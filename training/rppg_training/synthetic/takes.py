@@ -1,7 +1,7 @@
 """Footage of real people as a carrier of real motion, on which any pulse can be painted."""
 
 import cmath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, takewhile
 from pathlib import Path
@@ -73,18 +73,24 @@ def without_own_pulse(take: Take, reader: Network) -> Take:
     return replace(take, tiles=tiles)
 
 
-def play(dice: Dice, takes: list[Take], count: int) -> tuple[Tensor, Tensor]:
-    """Tiles (B, count, H, W, 4) and tracks (B, count, 4) that wander back and forth through random takes."""
+def walk(dice: Dice, takes: Sequence[Take], count: int) -> list[tuple[Take, Tensor]]:
+    """For each clip, a random take and `count` of its frames' numbers, which wander back and forth."""
     shares = torch.tensor([len(take.track) ** _LENGTH_POWER for take in takes], device=dice.device).cumsum(0)
-    chosen = torch.searchsorted(shares, dice.uniform((0, 0.999999)) * shares[-1]).tolist()
+    chosen = [takes[index] for index in torch.searchsorted(shares, dice.uniform((0, 0.999999)) * shares[-1]).tolist()]
     directions = 1 - 2 * ((dice.chance(_TURN_CHANCE, count).cumsum(1) + dice.chance(0.5, 1)) % 2)
     walks = (directions * (1 + dice.chance(_DOUBLE_SPEED_CHANCE, 1))).cumsum(1) + dice.index(1 << 20)[:, None]
-    tiles, tracks = [], []
-    for index, walk in zip(chosen, walks.long().cpu(), strict=True):
-        last = len(takes[index].track) - 1
-        frames = (walk % (2 * last) - last).abs()
-        tiles.append(takes[index].tiles[frames])
-        tracks.append(takes[index].track[frames])
+    lasts = [len(take.track) - 1 for take in chosen]
+    return [
+        (take, (steps % (2 * last) - last).abs())
+        for take, steps, last in zip(chosen, walks.long().cpu(), lasts, strict=True)
+    ]
+
+
+def play(dice: Dice, takes: Sequence[Take], count: int) -> tuple[Tensor, Tensor]:
+    """Tiles (B, count, H, W, 4) and tracks (B, count, 4) along such walks."""
+    tiles, tracks = zip(
+        *((take.tiles[frames], take.track[frames]) for take, frames in walk(dice, takes, count)), strict=True
+    )
     return torch.stack(tiles).to(dice.device), torch.stack(tracks).to(dice.device)
 
 
