@@ -31,6 +31,11 @@ class Engine(ABC):
         Each row's frames are float32 RGB, 0-255, (step, H, W, 3). Each result is (step,), and is the caller's own.
         """
 
+    @property
+    def widest_batch(self) -> int:
+        """The most rows that are computed together."""
+        return 1
+
     def prepare(self, row_count: int) -> None:  # noqa: B027 - only GPU engines have anything to do
         """Do now any slow set-up that calls of up to this many rows would need."""
 

@@ -63,6 +63,10 @@ class CudaEngine(Engine):
     def batch_sizes(self) -> tuple[int, ...]:
         return self._program.batch_sizes
 
+    @property
+    def widest_batch(self) -> int:
+        return max(self.batch_sizes)
+
     def prepare(self, row_count: int) -> None:
         """Set up now for calls of up to this many rows. Otherwise the first call of each size pauses to do it."""
         with self._lock:
@@ -76,7 +80,7 @@ class CudaEngine(Engine):
 
     def reserve(self, row_count: int) -> None:
         with self._lock:
-            self.prepare(max(row_count, min(self._reserved_rows + row_count, max(self.batch_sizes))))
+            self.prepare(max(row_count, min(self._reserved_rows + row_count, self.widest_batch)))
             self._reserved_rows += row_count
 
     def release(self, row_count: int) -> None:
