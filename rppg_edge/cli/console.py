@@ -23,22 +23,22 @@ class Console:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._failure: OSError | None = None
+        self.failure: OSError | None = None
 
     def print(self, text: str, *, to_stderr: bool = False) -> None:
-        if self._failure:
+        if self.failure:
             return
         try:
             click.echo(text, err=to_stderr)
         except OSError as error:
-            self._failure = error
+            self.failure = error
             logging.disable(logging.WARNING)  # the failure is all there is to say
             self._source.stop()
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
 
     def exit(self, has_rate: bool) -> NoReturn:
-        if self._failure:
-            raise click.ClickException(f"cannot write to standard output: {self._failure.strerror}")
+        if self.failure:
+            raise click.ClickException(f"cannot write to standard output: {self.failure.strerror}")
         sys.exit(0 if has_rate else NO_HEART_RATE)
 
 

@@ -16,7 +16,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "FAILED": "red"}
 @click.option("--model", default="lite", show_default=True, help="The shipped model or ONNX file to test with.")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as one JSON list.")
 def command(model: str, as_json: bool) -> None:
-    """Report versions and known clashes, and measure a known pulse on each backend that is installed.
+    """Report versions and known clashes, write and read a video, and measure a known pulse on each backend.
 
     Exits with 1 if something that is installed does not work. TensorRT's first test builds an engine.
     """

@@ -2,7 +2,9 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +12,8 @@ import click
 
 from rppg_edge.engines.backends import BACKENDS
 from rppg_edge.errors import InputError
-from rppg_edge.support.files import OutputKind, check_outputs
+from rppg_edge.faces.region import checked_region
+from rppg_edge.support.files import OutputKind, check_outputs, held
 
 _CommandT = TypeVar("_CommandT", bound=Callable[..., Any])
 POSITIVE = click.FloatRange(0, float("inf"), min_open=True, max_open=True)
@@ -35,20 +38,50 @@ engine_options = _together(
         help="auto takes the fastest that is installed for the model.",
     ),
 )
-detector_option = click.option(
-    "--detector", default="auto", show_default=True, help="Or yunet, insightface, a file."
-)
+detector_option = click.option("--detector", default="auto", show_default=True, help="Or yunet, insightface, a file.")
+
+
+class _Region(click.ParamType):
+    name = "X,Y,W,H"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return checked_region([float(part) for part in value.split(",")] if isinstance(value, str) else value)
+        except ValueError:
+            self.fail(
+                f"{value!r} is no rectangle inside the frame; give four shares of it, as in 0,0,0.5,1", param, ctx
+            )
+
+
 face_options = _together(
     detector_option,
     click.option("--max-faces", type=click.IntRange(1), default=4, show_default=True, help="Most faces at once."),
+    click.option(
+        "--region",
+        type=_Region(),
+        help="Measure only faces centred in this rectangle, in shares of the frame: 0,0,0.5,1 is its left half.",
+    ),
 )
+
+
+def _gather_opening(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The command gets `open_source`'s options as one dict, `opening`."""
+
+    @wraps(function)
+    def command(**options: Any) -> Any:
+        opening = {name: options.pop(name) for name in ("frame_rate_hz", "timeout_s", "ca_file")}
+        return function(opening=opening | {"verify_tls": not options.pop("no_verify_tls")}, **options)
+
+    return command
+
+
 source_options = _together(
     click.option(
         "--fps",
         "frame_rate_hz",
         type=POSITIVE,
         metavar="RATE",
-        help="The true frame rate of a folder or file whose timestamps are missing or wrong.",
+        help="The true frame rate of a folder, file or stream whose timestamps are missing or wrong.",
     ),
     click.option("--duration", "limit_s", type=POSITIVE, metavar="SECONDS", help="Stop after this much video."),
     click.option(
@@ -60,11 +93,20 @@ source_options = _together(
         show_default=True,
         help="Reconnect to a stream that is silent for this long.",
     ),
+    click.option(
+        "--ca-file",
+        type=click.Path(exists=True, dir_okay=False),
+        help="Trust an rtsps:// camera by this PEM file: its own certificate, or its signer's.",
+    ),
+    click.option(
+        "--no-verify-tls", is_flag=True, help="Accept any rtsps:// certificate, and so anyone who poses as the camera."
+    ),
+    _gather_opening,
 )
 
 
 overwrite_option = click.option(
-    "--overwrite", is_flag=True, help="Let an output replace a file that is not an earlier output of its kind."
+    "--overwrite", is_flag=True, help="Let an output replace a file of another kind, or one that cannot be made again."
 )
 
 
@@ -90,6 +132,23 @@ def require_outputs(
         check_outputs(*outputs, overwrite=overwrite, inputs=inputs)
     except InputError as error:
         raise Refusal(str(error)) from error
+
+
+@contextmanager
+def held_outputs(
+    *outputs: tuple[Path | None, OutputKind], overwrite: bool, inputs: Sequence[str] = ()
+) -> Iterator[None]:
+    """`require_outputs`, and for the length of the block no other command can take those that are written in place."""
+    require_outputs(*outputs, overwrite=overwrite, inputs=inputs)
+    with ExitStack() as stack:
+        try:
+            for path, kind in outputs:
+                if path and (kind.streamed or kind.in_place):
+                    stack.enter_context(held(path))
+        except InputError as error:
+            raise Refusal(str(error)) from error
+        require_outputs(*outputs, overwrite=overwrite)  # another command may have written one since the first check
+        yield
 
 
 class Refusal(click.ClickException):

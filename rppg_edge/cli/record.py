@@ -3,10 +3,11 @@
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
-from rppg_edge.cli.options import MeasuringCommand, OutputFile, overwrite_option, require_outputs, source_options
+from rppg_edge.cli.options import MeasuringCommand, OutputFile, held_outputs, overwrite_option, source_options
 
 
 @click.command(cls=MeasuringCommand)
@@ -14,9 +15,7 @@ from rppg_edge.cli.options import MeasuringCommand, OutputFile, overwrite_option
 @click.option("-o", "--output", required=True, type=OutputFile(".mkv"), help="The file to write.")
 @source_options
 @overwrite_option
-def command(
-    source: str, output: Path, frame_rate_hz: float | None, limit_s: float | None, timeout_s: float, overwrite: bool
-) -> None:
+def command(source: str, output: Path, opening: dict[str, Any], limit_s: float | None, overwrite: bool) -> None:
     """Save SOURCE as lossless video, with its true timestamps and its start on the wall clock, until Ctrl-C.
 
     SOURCE is as for `measure`. `evaluate` places an oximeter's log by that start.
@@ -25,10 +24,10 @@ def command(
     from rppg_edge.sources import open_source
     from rppg_edge.sources.recorder import RECORDING, Recorder
 
-    require_outputs((output, RECORDING), overwrite=overwrite, inputs=[source])
     recorder, count, last_s, sizes = None, 0, 0.0, set[tuple[int, int]]()
     with ExitStack() as stack:
-        frames = stack.enter_context(open_source(source, frame_rate_hz=frame_rate_hz, timeout_s=timeout_s))
+        stack.enter_context(held_outputs((output, RECORDING), overwrite=overwrite, inputs=[source]))
+        frames = stack.enter_context(open_source(source, **opening))
         stack.enter_context(attended(frames))
         for frame, last_s in frames.until(limit_s):
             if recorder is None:

@@ -26,9 +26,8 @@ _LONGEST_WAIT_S = 10.0  # for a viewer, when --duration promises that the comman
 @click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 takes a free one.")
 def command(
     source: str,
-    frame_rate_hz: float | None,
+    opening: dict[str, Any],
     limit_s: float | None,
-    timeout_s: float,
     spot_check: bool,
     check_s: float | None,
     host: str,
@@ -53,7 +52,7 @@ def command(
     from rppg_edge.spot_check import SpotCheck
 
     with ExitStack() as stack:
-        frames = stack.enter_context(open_source(source, frame_rate_hz=frame_rate_hz, timeout_s=timeout_s))
+        frames = stack.enter_context(open_source(source, **opening))
         console, kiosk = Console(frames), None
         if spot_check:
             check = stack.enter_context(SpotCheck(check_s or _CHECK_S, **monitor_options))

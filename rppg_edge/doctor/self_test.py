@@ -1,18 +1,22 @@
-"""Loads OpenCV, or measures a painted pulse on one backend. Each test has its own process, as a library may crash."""
+"""Loads OpenCV, writes and reads a video, or measures a painted pulse on one backend.
+
+Each test has its own process, as a library may crash.
+"""
 
 import json
 import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from rppg_edge.doctor.finding import Finding
 from rppg_edge.engines.backends import ENGINES, NUMPY, ONNX_CPU
 from rppg_edge.engines.cuda import probe
 from rppg_edge.errors import BackendError, ModelError, RppgError
 
-OPENCV = "opencv"
-SUBJECTS = (OPENCV, *ENGINES)
+OPENCV, PYAV = "opencv", "pyav"
+SUBJECTS = (OPENCV, PYAV, *ENGINES)
 
 _OLDEST_OPENCV, _NEWEST_OPENCV_MAJOR = (4, 8), 5
 _PAINTED_BPM, _TOLERANCE_BPM, _PAINTED_S = 72, 2, 10
@@ -31,6 +35,8 @@ def self_test(subject: str, model: str) -> Finding:
     try:
         if subject == OPENCV:
             return _opencv()
+        if subject == PYAV:
+            return _video()
         if not probe.is_installed(subject):
             return Finding(subject, "absent", str(probe.backend_problem(subject)))
         if subject == ONNX_CPU and (problem := probe.backend_problem(subject)):
@@ -61,6 +67,27 @@ def _opencv() -> Finding:
     if version[0] > _NEWEST_OPENCV_MAJOR:
         return Finding(OPENCV, "warning", f"{found} is newer than any that was tested; see the backends' tests")
     return Finding(OPENCV, "ok", found)
+
+
+def _video() -> Finding:
+    if not find_spec("av"):
+        return Finding(PYAV, "absent", "pushed frames do not need it; for files and streams, run `pip install av`")
+    import av
+    import numpy as np
+
+    from rppg_edge.sources import open_source
+    from rppg_edge.sources.writer import VideoWriter
+
+    written = [(40 + 20 * index, index / 30) for index in range(10)]  # grey levels and times
+    with TemporaryDirectory() as folder:
+        with VideoWriter(path := Path(folder) / "doctor.mp4") as writer:
+            for level, time_s in written:
+                writer.write(np.full((48, 64, 3), level, np.uint8), time_s)
+        with open_source(path) as source:
+            read = [(frame.to_bgr().mean(), time_s) for frame, time_s in source]
+    if len(read) != len(written) or not np.allclose(read, written, rtol=0.05):
+        return Finding(PYAV, "FAILED", f"{av.__version__} read back another video than it wrote; reinstall rppg-edge")
+    return Finding(PYAV, "ok", f"{av.__version__} wrote an H.264 video and read it back")
 
 
 def _measure(backend: str, model: str) -> str:

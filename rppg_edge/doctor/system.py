@@ -28,8 +28,6 @@ def inspect_system() -> Iterator[Finding]:
         yield _jetpack()
     yield Finding("versions", "ok", ", ".join(f"{name} {version}" for name, version in versions.items()))
     yield from _clashes(versions)
-    if not find_spec("av"):
-        yield Finding("pyav", "absent", "pushed frames do not need it; for files and streams, run `pip install av`")
     yield _gpu(versions)
     yield _plugin()
     if launcher := shutil.which("gst-launch-1.0"):

@@ -13,7 +13,7 @@ from rppg_edge.frames import Frame
 from rppg_edge.measuring.summary import Summaries
 from rppg_edge.monitor import Monitor
 from rppg_edge.readings import FaceSummary, Reading, Status
-from rppg_edge.sources import Source, open_source, require_positive
+from rppg_edge.sources import Source, open_source, require_positive, require_tls_for
 from rppg_edge.sources.iterable import FrameIterable, TimedFrames
 from rppg_edge.streaming.guidance import Guidance, Guide
 
@@ -90,19 +90,23 @@ def measure(
     frame_rate_hz: float | None = None,
     limit_s: float | None = None,
     pixel_format: str = "bgr",
+    ca_file: str | os.PathLike[str] | None = None,
+    verify_tls: bool = True,
     **monitor_options: Any,
 ) -> Measurement:
     """Measure a source to its end, or for `limit_s`. Without that, a live one runs until its `stop` is called.
 
-    `source` may also be any iterable of `(frame, time_s)`, whose arrays are in `pixel_format`. Other options are
-    `Monitor`'s.
+    `source` may also be any iterable of `(frame, time_s)`, whose arrays are in `pixel_format`. `frame_rate_hz`,
+    `ca_file` and `verify_tls` are `open_source`'s. Other options, such as `region`, are `Monitor`'s.
     """
     require_positive(frame_rate=frame_rate_hz, limit=limit_s)
+    require_tls_for([source], ca_file, verify_tls)
     with ExitStack() as stack:
         if isinstance(source, Source):
             frames = source
         elif isinstance(source, str | int | os.PathLike) or not isinstance(source, Iterable):
-            frames = stack.enter_context(open_source(source, frame_rate_hz=frame_rate_hz))
+            frames = open_source(source, frame_rate_hz=frame_rate_hz, ca_file=ca_file, verify_tls=verify_tls)
+            stack.enter_context(frames)
         else:
             frames = FrameIterable(source, pixel_format, frame_rate_hz)
         return play(frames, stack.enter_context(Monitor(**monitor_options)), limit_s=limit_s)
@@ -145,7 +149,12 @@ def play(
             observer.on_left_out(left_out)
             observer.on_frame(frame, time_s, monitor.faces)
     report(monitor.flush())
-    span_s = source.played_s
+    span_s, faces = source.played_s, summaries.faces()
+    if source.clock_is_wrong:  # it was as wrong for the rates that came before that was known
+        faces = [
+            FaceSummary(face.face_id, Status.WRONG_CLOCK, readings=face.readings, box_id=face.box_id, box=face.box)
+            for face in faces
+        ]
     if source.stopped and not source.live:
         source.warn(f"stopped after {span_s:.1f} s, before its end")
     return Measurement(
@@ -154,7 +163,7 @@ def play(
         duration_s=round(span_s * frames / max(frames - 1, 1), 3),  # the last frame lasts as long as the others
         model=monitor.engine.manifest.model,
         backend=monitor.engine.backend,
-        faces=tuple(summaries.faces()),
+        faces=tuple(faces),
         dropped_frames=source.dropped_frames,
         warnings=tuple(source.warnings),
         detector=monitor.detector_name,

@@ -4,19 +4,21 @@ import csv
 import io
 import json
 import re
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, BinaryIO
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
 from rppg_edge.measuring.measurement import FORMAT_VERSION, Measurement, Observer
-from rppg_edge.outputs.waveform import Sample
+from rppg_edge.measuring.waveform import Sample
 from rppg_edge.readings import SLOW_VITALS, Reading
 from rppg_edge.streaming.guidance import Guidance
-from rppg_edge.support.files import OutputKind, starts_with
+from rppg_edge.support.files import OutputKind, atomic_path, starts_with
 
 _BOX = ("x", "y", "width", "height")
 _VITALS = ("face_id", "status", "heart_rate_bpm", "confidence", *SLOW_VITALS)
@@ -35,6 +37,8 @@ def _kind(name: str, columns: Sequence[str]) -> OutputKind:
 READINGS_TABLE = _kind("table of readings", READING_COLUMNS)
 WAVEFORM_TABLE = _kind("table of a waveform", WAVEFORM_COLUMNS)
 SUMMARY_TABLE = _kind("summary table", SUMMARY_COLUMNS)
+_HEADERS = "|".join(map(",".join, (READING_COLUMNS, WAVEFORM_COLUMNS, SUMMARY_COLUMNS)))
+_HAS_ROWS = starts_with(f"(source,)?({_HEADERS})\n.".encode())
 
 
 def json_line(time_s: float, reading: Reading | None, guidance: Guidance, **more: object) -> str:
@@ -68,12 +72,16 @@ def summary_rows(result: Measurement) -> list[dict[str, Any]]:
 class CsvTable(Observer):
     """A value that cannot be trusted is an empty cell.
 
-    The file is made at the first frame or row, so a source that fails to start leaves an earlier file as it was.
+    The file is written from the first frame or row on. But where it holds an earlier table, the rows wait in a scratch
+    file until `finish`, so that a run that fails or sees nobody loses nothing. A `live` run cannot be repeated, so its
+    rows wait only until one is a face's.
     """
 
-    def __init__(self, path: Path, columns: Sequence[str]) -> None:
-        self._path, self._columns = path, columns
-        self._file: BinaryIO | None = None
+    def __init__(self, path: Path, columns: Sequence[str], *, live: bool = False) -> None:
+        self.path, self._columns, self._live = path, columns, live
+        self._waits = path.is_file() and bool(_HAS_ROWS(path))
+        self._has_face = False
+        self._file: IO[bytes] | None = None
         self._size = 0
 
     def on_frame(self, frame: Frame, time_s: float, faces: Sequence[Face]) -> None:
@@ -84,27 +92,54 @@ class CsvTable(Observer):
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         if self._file is None:
-            self._file = self._path.open("wb", buffering=0)
             writer.writerow(self._columns)
-        writer.writerows([_cell(column, row.get(column)) for column in self._columns] for row in rows)
-        data, written = text.getvalue().encode(errors="backslashreplace"), 0
+        for row in rows:
+            writer.writerow([_cell(column, row.get(column)) for column in self._columns])
+            self._has_face |= row.get("face_id") is not None
+        self._append(text.getvalue().encode(errors="backslashreplace"))
+        if self._waits and self._live and self._has_face:
+            assert self._file
+            with self._file as scratch:
+                scratch.seek(0)
+                self._file, self._size, self._waits = None, 0, False
+                self._append(scratch.read())
+
+    def finish(self) -> bool:
+        """Whether the file now holds this run's rows, and not an earlier run's."""
+        if self._waits and self._has_face and self._file:
+            self._file.seek(0)
+            with atomic_path(self.path) as scratch, scratch.open("wb") as file:
+                shutil.copyfileobj(self._file, file)
+        return self._has_face or not self._waits
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _append(self, data: bytes) -> None:
+        if self._file is None and self._waits:
+            self._file = TemporaryFile(buffering=0, dir=self.path.resolve().parent)  # noqa: SIM115
+        elif self._file is None:
+            self._file = self.path.open("wb", buffering=0)
+        written = 0
         try:
             while written < len(data):
                 written += self._file.write(data[written:])
         except OSError as error:
             with suppress(OSError):
                 self._file.truncate(self._size)  # half a row could read as a different number
-            raise OSError(error.errno, error.strerror, str(self._path)) from error
+            raise OSError(error.errno, error.strerror, str(self.path)) from error
         self._size += len(data)
 
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
 
+class ReadingRows(Observer):
+    """Gives a table a row for each reading."""
 
-class ReadingsTable(CsvTable):
+    def __init__(self, table: CsvTable) -> None:
+        self._table = table
+
     def on_reading(self, reading: Reading) -> None:
-        self.write([reading.to_dict()])
+        self._table.write([reading.to_dict()])
 
 
 def _cell(column: str, value: object) -> str:

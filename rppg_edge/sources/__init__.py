@@ -47,6 +47,16 @@ def require_positive(**options: float | None) -> None:
             raise InputError(f"the {name.replace('_', ' ')} must be a positive number, not {value}")
 
 
+def may_be_live(source: str) -> bool:
+    """Whether a source may give something else each time. A pipeline does not if it reads only files."""
+    if os.path.exists(source):  # noqa: PTH110
+        return not (Path(source).is_file() or Path(source).is_dir())
+    if _ELEMENT_THEN_LINK.match(source):
+        inputs = re.findall(r"(?:^|[\s!])(\w+src|uri=\W?\w+)\b", source)
+        return not (inputs and all(re.search("file(src)?$", name) for name in inputs))
+    return source.isdecimal() or "://" in source
+
+
 def uses_tls(source: object) -> bool:
     return isinstance(source, str) and source.lower().startswith("rtsps://")
 

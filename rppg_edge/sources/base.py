@@ -24,6 +24,7 @@ class Source(ABC):
 
     live = False
     logs_warnings = True
+    clock_is_wrong = False  # a live source's timestamps do not keep real time. Its frames say so too
 
     def __init__(self, name: str) -> None:
         self.name = name  # safe to show: it holds no password

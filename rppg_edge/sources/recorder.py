@@ -13,7 +13,7 @@ from rppg_edge.sources.decoding import pixels_of
 from rppg_edge.sources.writer import START_TAG, VideoWriter
 from rppg_edge.support.files import OutputKind
 
-RECORDING = OutputKind("recording")
+RECORDING = OutputKind("recording", in_place=True)
 _PLANAR = {(2, 2): "yuv420p", (2, 1): "yuv422p", (1, 1): "yuv444p"}
 _LOSSLESS_H264 = {"qp": "0", "preset": "ultrafast", "tune": "zerolatency"}
 

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ class OutputKind:
     # Whether a file is an earlier output of this kind; raising RppgError means no. None for what cannot be made again.
     recognise: Callable[[Path], object] | None = None
     streamed: bool = False  # written in place, so it may be a pipe or a device
+    in_place: bool = False  # written in place, but only as a plain file
 
 
 def starts_with(pattern: bytes) -> Callable[[Path], bool]:
@@ -65,7 +67,7 @@ def _require_writable(path: Path, kind: OutputKind) -> None:
             raise InputError(f"cannot write {path}: it is not a plain file; give a file's name")
         if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
             raise InputError(f"cannot write {path}: it is read-only; give the output another name")
-        if kind.streamed:
+        if kind.streamed and not (path.is_file() and path.stat().st_size):
             return
     # Permissions do not tell of a read-only mount, or of what root may not do.
     NamedTemporaryFile(dir=_target(path).parent, prefix=".partial-").close()
@@ -103,6 +105,38 @@ def atomic_path(path: Path) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def held(path: Path) -> Iterator[None]:
+    """Keep other commands from a file that is written in place. A new file that stays empty is removed again."""
+    is_new = not path.exists()
+    if not (is_new or path.is_file()):  # a pipe or a device
+        yield
+        return
+    target = _target(path)
+    with target.open("ab") as file:
+        if not _lock(file.fileno(), target):
+            raise InputError(f"another command is writing {path}; stop it, or give the output another name")
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                if is_new and not target.stat().st_size:
+                    target.unlink()
+
+
+def _lock(descriptor: int, path: Path) -> bool:
+    """The lock ends with the process, however that ends."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return os.path.samestat(os.fstat(descriptor), path.stat())  # its last holder may have just removed it
+        except (BlockingIOError, FileNotFoundError):
+            return False
+    return True
 
 
 def _copy_permissions(old: Path, new: Path) -> None:

@@ -104,7 +104,7 @@ def test_only_the_opencv_that_came_with_the_package_is_ever_to_be_removed(tmp_pa
 def test_pyav_and_onnx_runtime_may_be_missing(monkeypatch):
     for name in ("av", "onnxruntime"):
         monkeypatch.setitem(sys.modules, name, None)
-    assert findings()["pyav"].state == self_test.self_test("onnx-cpu", "lite").state == "absent"
+    assert self_test.self_test("pyav", "lite").state == self_test.self_test("onnx-cpu", "lite").state == "absent"
     assert self_test.self_test("numpy", "lite").state == "ok"
 
 
