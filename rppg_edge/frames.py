@@ -77,7 +77,7 @@ class Frame:
     `matrix` and `full_range` say how YUV is read.
     """
 
-    __slots__ = ("full_range", "height", "matrix", "planes", "width")
+    __slots__ = ("clock_is_wrong", "full_range", "height", "matrix", "planes", "width")
 
     def __init__(
         self, data: FrameData, pixel_format: str = "bgr", matrix: str = "bt601", full_range: bool = False
@@ -110,6 +110,7 @@ class Frame:
         _require_size(self.width, self.height)
         self.planes = planes
         self.matrix, self.full_range = matrix, full_range
+        self.clock_is_wrong = False  # a live source sets this while its timestamps do not keep real time
 
     def to_rgb(self, samples: list[Floats]) -> Floats:
         """Float32 RGB, white at 255 but not clipped, from float32 pictures of one size with the planes' channels."""

@@ -62,12 +62,17 @@ class Monitor:
         self._contexts = ContextSampler()
         self._clock = StreamClock()
         self._origin_s = 0.0
-        self._closed = False
+        self._closed = self._clock_is_wrong = False
 
     @property
     def left_out(self) -> list[Face]:
         """Faces in view that get no reading for now, because `max_faces` others are being read."""
         return self._tracker.left_out
+
+    @property
+    def strangers(self) -> list[Face]:
+        """Unknown faces that have come where a followed one is out of sight. They have no id yet."""
+        return self._tracker.strangers
 
     def push(
         self,
@@ -97,7 +102,7 @@ class Monitor:
         if tick is Tick.STALE:
             return []
         readings = self._forget(previous_s) if tick is Tick.REWOUND else []
-        time_s = self._clock.time_s
+        time_s, self._clock_is_wrong = self._clock.time_s, picture.clock_is_wrong
         with self._timed("track"):
             busy = any(stream.is_busy_at(time_s) for stream in self._streams.values())
             self.faces = self._tracker.update(picture, time_s, boxes, box_ids, busy)
@@ -171,7 +176,12 @@ class Monitor:
 
     def _read(self, stream: FaceStream) -> Reading:
         with self._timed("vitals"):
-            return stream.read(self._clock.time_s, self._clock.is_slow(stream.first_s))
+            return stream.read(self._clock.time_s, self._camera_fault(stream))
+
+    def _camera_fault(self, stream: FaceStream) -> Status | None:
+        if self._clock_is_wrong:
+            return Status.WRONG_CLOCK
+        return Status.FRAME_RATE_TOO_LOW if self._clock.is_slow(stream.first_s) else None
 
     def _end(self, face_ids: Sequence[int], time_s: float) -> list[Reading]:
         ended = [self._streams.pop(face_id) for face_id in face_ids]

@@ -39,6 +39,7 @@ class Track:
         self.box: Face | None = None  # the caller's latest
         self.box_moved = True
         self.crowded_s = -math.inf  # when another face last overlapped it
+        self.stranger: Face | None = None
         self.stranger_s = math.inf  # since when another face has been in its place
         self.seen_s = self.boxed_s = self._time_s = self._checked_s = time_s
         self._usual_change, self._last_change = 0.01, 0.0
@@ -103,6 +104,7 @@ class Track:
         if self.face.offset(found) > _ALIGNED_OFFSET:
             self._move(found.centre, found.axis)
         self.unbroken, self.by_network, self.stranger_s = True, by_network, math.inf
+        self.stranger = None
         self.seen_s = self._checked_s = self._time_s
         self._velocity, self._error, self._glide = 0j, (0j, 0j), (0j, 0j)
         self._renew(frame)
@@ -110,8 +112,9 @@ class Track:
     def put_off_check(self) -> None:
         self._checked_s = self._time_s
 
-    def hide(self, stranger: bool) -> None:
-        """`stranger` says whether an unknown face is in its place."""
+    def hide(self, stranger: Face | None) -> None:
+        """`stranger` is an unknown face in or near its place."""
+        self.stranger = stranger and replace(stranger, face_id=-1)
         self.stranger_s = min(self.stranger_s, self._time_s) if stranger else math.inf
         self.face = replace(self.face, visible=False)
         self.unbroken = self.surprised = False

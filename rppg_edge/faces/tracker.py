@@ -73,6 +73,11 @@ class FaceTracker:
         """Faces in view that are not followed because `max_faces` are. Their `face_id` is -1."""
         return self._waiting.faces if len(self._tracks) >= self._max_faces else []
 
+    @property
+    def strangers(self) -> list[Face]:
+        """Unknown faces in or near a hidden track's place. Their `face_id` is -1."""
+        return [track.stranger for track in self._tracks if track.stranger]
+
     def give_way(self, face_id: int) -> bool:
         """End a track in favour of a face that is left out, if one is due a turn. The next frame has the change."""
         track = next((track for track in self._tracks if track.face.face_id == face_id), None)
@@ -141,8 +146,13 @@ class FaceTracker:
             track.put_off_check()  # the network wavers on a hard face, such as one half in shadow
             return
         if found is None:
-            track.hide(stranger=False)
-            any(self._resume(frame, track, *self._refined(frame, face)) for face in self._nearby(frame, track))
+            track.hide(None)
+            nearby = self._nearby(frame, track)
+            if (
+                not any(self._resume(frame, track, *self._refined(frame, face)) for face in nearby)
+                and not self._has_boxes
+            ):
+                track.stranger = next((replace(face, face_id=-1) for face in nearby), None)
             return
         if track.unbroken and found.offset(track.expected) < _SLIPPED:
             view = view_of(frame, found)
@@ -154,7 +164,7 @@ class FaceTracker:
                 return
         elif self._resume(frame, track, found, track.by_network):
             return
-        track.hide(stranger=found.is_clear_of(self._visible_faces(but=track)))
+        track.hide(found if found.is_clear_of(self._visible_faces(but=track)) else None)
 
     def _is_like(self, track: Track, view: Floats) -> bool:
         distance = track.likeness.distance(view)

@@ -96,17 +96,17 @@ class FaceStream:
             count = delay + -(len(self._waiting) + delay) % self._spec.step_frames
             self._waiting += [Sample(math.inf, self._newest, False)] * count
 
-    def read(self, time_s: float, camera_is_slow: bool) -> Reading:
+    def read(self, time_s: float, fault: Status | None) -> Reading:
         self.read_s = time_s
         self.due_s += READING_PERIOD_S * max(1, (time_s - self.due_s) // READING_PERIOD_S + 1)
         self._prepare_s = self.due_s - _PREPARE_AHEAD_S
-        return replace(self._read(time_s, camera_is_slow), box_id=self.face.box_id)
+        return replace(self._read(time_s, fault), box_id=self.face.box_id)
 
-    def _read(self, time_s: float, camera_is_slow: bool) -> Reading:
+    def _read(self, time_s: float, fault: Status | None) -> Reading:
         if not self.face.visible:
             return Reading(self.face.face_id, time_s, Status.NO_FACE)
-        if camera_is_slow:
-            return Reading(self.face.face_id, time_s, Status.FRAME_RATE_TOO_LOW)
+        if fault:
+            return Reading(self.face.face_id, time_s, fault)
         reading = self.reader.read(self.face, time_s)
         if reading.status is Status.OK:
             self.gives_way_s = time_s + policy.PATIENCE_ONCE_READ_S

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from importlib import import_module
 from itertools import product
 
-import cv2
-
 
 class SerialSection:
     """Turns a library's threads off inside `with`. The setting is the host's, so the last thread out puts it back."""
@@ -40,7 +38,11 @@ def _numpy_blas() -> SerialSection:
     return SerialSection(lambda: 1, lambda _: None, 1)  # this NumPy has no OpenBLAS
 
 
-_BLAS, _OPENCV = _numpy_blas(), SerialSection(cv2.getNumThreads, cv2.setNumThreads, 0)
+_BLAS = _numpy_blas()
+# OpenCV loads on first use, since a process that only runs an engine needs none.
+_OPENCV = SerialSection(
+    lambda: import_module("cv2").getNumThreads(), lambda n: import_module("cv2").setNumThreads(n), 0
+)
 
 
 def blas_on_this_thread() -> SerialSection:

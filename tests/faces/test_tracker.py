@@ -278,6 +278,18 @@ def test_a_cut_to_another_person_ends_the_track(people):
     assert {face.face_id for _, faces in history[30:] for face in faces if face.visible} == {1}
 
 
+@pytest.mark.parametrize("shift_px", [0, 50])
+def test_a_newcomer_in_a_hidden_persons_place_is_a_stranger_until_she_has_an_id(people, shift_px):
+    pictures = render((people[0], MIDDLE, 100)), render(), render((people[1], MIDDLE + shift_px, 100))
+    tracker, known = FaceTracker(), []
+    for index in range(90):
+        faces = tracker.update(Frame(pictures[min(index // 15, 2)]), index / 15)
+        known.append([face.face_id for face in (*faces, *tracker.strangers) if face.visible])
+    assert known[15:30] == [[]] * 15
+    assert (known[32], known[-1]) == ([-1], [1])
+    assert all(known[32:])
+
+
 def test_a_new_resolution_starts_afresh_and_time_jumps_do_no_harm():
     small, large = Frame(still(0)), Frame(render((drawn(), 2 * MIDDLE, 200), width=640, height=480))
     tracker = FaceTracker()
