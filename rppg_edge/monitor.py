@@ -1,14 +1,15 @@
 """The SDK's front door: frames in, readings out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
 from rppg_edge.engines.backends import NUMPY
 from rppg_edge.engines.base import Engine
-from rppg_edge.engines.manifest import SMALL_MODEL_MACS
+from rppg_edge.engines.manifest import SMALL_MODEL_MACS, Manifest
 from rppg_edge.engines.select import open_engine
 from rppg_edge.errors import InputError
 from rppg_edge.faces.boxes import faces_of_boxes
@@ -20,13 +21,11 @@ from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.frames import Frame, FrameData
 from rppg_edge.readings import BoxId, Reading, Status
 from rppg_edge.streaming.clock import StreamClock, Tick
-from rppg_edge.streaming.face_stream import FaceStream, PulseListener
+from rppg_edge.streaming.face_stream import EARLY_S, FaceStream, PulseListener
 from rppg_edge.support.stages import StageTimer, untimed
 from rppg_edge.support.threads import blas_on_this_thread
 from rppg_edge.vitals.context import ContextSampler
-
-# Timestamps are rounded, so a reading may fall due a hair after the frame that should carry it.
-_EARLY_S = 0.002
+from rppg_edge.vitals.reader import VitalsReader
 
 
 class Monitor:
@@ -57,6 +56,7 @@ class Monitor:
         self._serial = nullcontext() if keeps_blas_busy else blas_on_this_thread()
         self.faces: list[Face] = []  # where they were in the last frame
         self.on_pulse: PulseListener | None = None  # gets every sample, trusted or not
+        self.make_reader: Callable[[Manifest, tuple[int, int]], VitalsReader] = VitalsReader
         self._owns_engine, self._max_faces = engine is None, max_faces
         self._streams: dict[int, FaceStream] = {}
         self._contexts = ContextSampler()
@@ -114,11 +114,11 @@ class Monitor:
             self._crop(picture, time_s)
             ran_model = self._infer()
         for stream in self._streams.values():
-            if stream.due_s <= time_s + _EARLY_S:
+            if stream.due_s <= time_s + EARLY_S:
                 readings.append(self._read(stream))
                 if time_s >= stream.gives_way_s:
                     self._tracker.give_way(stream.face.face_id)
-            elif not ran_model and stream.wants_preparing(time_s):
+            elif not ran_model and stream.wants_preparing(time_s, min(abs(time_s - previous_s), 1.0)):
                 with self._timed("vitals"):
                     stream.prepare()
         return readings
@@ -157,7 +157,8 @@ class Monitor:
             self._origin_s = time_s
         for face in self.faces:
             if face.face_id not in self._streams:
-                self._streams[face.face_id] = FaceStream(self.engine, face, time_s, self._origin_s, size_px)
+                make_reader = partial(self.make_reader, self.engine.manifest, size_px)
+                self._streams[face.face_id] = FaceStream(self.engine, face, time_s, self._origin_s, make_reader)
             self._streams[face.face_id].face = face
         for face_id, crop in crop_faces(frame, self.faces, spec).items():
             self._streams[face_id].add(crop, contexts[face_id], time_s)

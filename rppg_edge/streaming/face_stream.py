@@ -16,26 +16,31 @@ from rppg_edge.vitals.context import CONTEXT_SIZE
 from rppg_edge.vitals.reader import VitalsReader
 
 READING_PERIOD_S = 1.0
+EARLY_S = 0.002  # timestamps are rounded, so work may fall due a hair after the frame that should carry it
 _PREPARE_AHEAD_S = 0.08  # two frames at 30 fps, of which at most one runs the model
 
 PulseListener = Callable[[int, Floats, Floats], None]  # takes a face's id, times in seconds, and the model's output
 
 
 class FaceStream:
-    def __init__(self, engine: Engine, face: Face, time_s: float, origin_s: float, size_px: tuple[int, int]) -> None:
+    def __init__(
+        self, engine: Engine, face: Face, time_s: float, origin_s: float, make_reader: Callable[[], VitalsReader]
+    ) -> None:
         """Streams that share `origin_s` fill their steps together, so that one engine call serves them all."""
         self.face = face
         self.first_s = self.read_s = time_s
         self.due_s = time_s + READING_PERIOD_S
         self.gives_way_s = time_s + policy.PATIENCE_S  # from when another face may have its place
-        self._engine, self._spec, self._origin_s, self._size_px = engine, engine.manifest.spec, origin_s, size_px
-        self._prepare_s = self.due_s - _PREPARE_AHEAD_S
+        self._engine, self._spec, self._origin_s = engine, engine.manifest.spec, origin_s
+        self._make_reader = make_reader
+        self._is_prepared = False
+        self._step_s = time_s  # when the next step will have its frames
         self._bridge = Bridge(self._spec.frame_rate_hz, origin_s)
         self._start()
 
     def _start(self) -> None:
         self.row = self._engine.open_row()
-        self.reader = VitalsReader(self._engine.manifest, self._size_px)
+        self.reader = self._make_reader()
         self._waiting: list[Sample] = []
         self._newest: Floats | None = None
         self._unanswered_s = [math.inf] * self._spec.delay_frames  # the times of the model's next outputs
@@ -45,10 +50,12 @@ class FaceStream:
         if self._newest is not None and not self._bridge.reaches(time_s):
             self.close()
             self._start()
+        step_frames, rate_hz = self._spec.step_frames, self._spec.frame_rate_hz
         for sample in self._bridge.push(np.concatenate([crop.ravel(), context]), time_s):
             if self._newest is not None or self._begins_step(sample.time_s):
                 self._waiting.append(sample)
                 self._newest = sample.values
+                self._step_s = sample.time_s + (-len(self._waiting) % step_frames or step_frames) / rate_hz
 
     def _begins_step(self, time_s: float) -> bool:
         return round((time_s - self._origin_s) * self._spec.frame_rate_hz) % self._spec.step_frames == 0
@@ -61,12 +68,14 @@ class FaceStream:
         """Whether a frame at this time is likely to run the model, or to work on a reading."""
         return len(self._waiting) + 1 >= self._spec.step_frames or time_s >= self.due_s - _PREPARE_AHEAD_S
 
-    def wants_preparing(self, time_s: float) -> bool:
-        return time_s >= self._prepare_s and self.face.visible
+    def wants_preparing(self, time_s: float, interval_s: float) -> bool:
+        """Whether the model has taken its last step before the next reading, if frames keep their interval."""
+        reading_s = time_s + interval_s * math.ceil((self.due_s - EARLY_S - time_s) / interval_s)
+        return not self._is_prepared and self.face.visible and self._step_s > reading_s + EARLY_S
 
     def prepare(self) -> None:
-        """Do part of the next reading's work, so that no one frame takes long."""
-        self._prepare_s = math.inf
+        """Do the next reading's work, so that no one frame takes long."""
+        self._is_prepared = True
         self.reader.prepare()
 
     def take_step(self) -> Floats:
@@ -99,7 +108,7 @@ class FaceStream:
     def read(self, time_s: float, fault: Status | None) -> Reading:
         self.read_s = time_s
         self.due_s += READING_PERIOD_S * max(1, (time_s - self.due_s) // READING_PERIOD_S + 1)
-        self._prepare_s = self.due_s - _PREPARE_AHEAD_S
+        self._is_prepared = False
         return replace(self._read(time_s, fault), box_id=self.face.box_id)
 
     def _read(self, time_s: float, fault: Status | None) -> Reading:

@@ -8,13 +8,14 @@ from rppg_edge.faces.crop import scene_cells, scene_points
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
 from rppg_edge.support.arrays import Floats, Pixels
-from rppg_edge.vitals.shoulders import REGIONS, Shoulders
+from rppg_edge.vitals.shoulders import REGIONS, SIDES, Shoulders
 
 GRID = (6, 8)
 # The layout of a context.
 POSE = slice(0, 4)  # x, y and size in pixels, and roll
 SHOULDERS = slice(POSE.stop, POSE.stop + 2 * REGIONS)  # how far each region has moved in x, then in y, in face sizes
-FRAME_INTERVAL = SHOULDERS.stop  # seconds since the frame before
+BACKDROP = slice(SHOULDERS.stop, SHOULDERS.stop + 2 * SIDES)  # the same for the scene on each side of the head
+FRAME_INTERVAL = BACKDROP.stop  # seconds since the frame before
 CHANGED = FRAME_INTERVAL + 1  # the share of the scene's points that differ from that frame, which keyframes raise
 CELLS = slice(CHANGED + 1, CHANGED + 1 + GRID[0] * GRID[1] * 3)  # the scene's colours
 CONTEXT_SIZE = CELLS.stop
@@ -44,7 +45,7 @@ class ContextSampler:
             if face.visible:
                 context = contexts[face.face_id] = np.empty(CONTEXT_SIZE, np.float32)
                 context[POSE] = face.x_px, face.y_px, face.size_px, face.roll_rad
-                context[SHOULDERS] = self._shoulders[face.face_id].follow(frame, face, time_s)
+                context[SHOULDERS], context[BACKDROP] = self._shoulders[face.face_id].follow(frame, face, time_s)
                 context[FRAME_INTERVAL] = interval_s
                 context[CHANGED] = changed
                 context[CELLS] = self._cells

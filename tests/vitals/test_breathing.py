@@ -66,7 +66,7 @@ def follow(lifts_px, gains):
     for index, (lift_px, gain) in enumerate(zip(lifts_px, gains, strict=True)):
         picture = gain * cv2.warpAffine(texture.astype("f"), np.float32([[1, 0, 0], [0, 1, lift_px]]), (240, 180))
         moved.append(
-            shoulders.follow(Frame(picture.round().astype(np.uint8), "gray"), Face(0, 120, 50, 70), index / 30)
+            shoulders.follow(Frame(picture.round().astype(np.uint8), "gray"), Face(0, 120, 50, 70), index / 30)[0]
         )
     return np.array(moved).T
 
