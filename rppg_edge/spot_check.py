@@ -21,6 +21,7 @@ _USABLE = (Status.OK, Status.WARMING_UP)
 _DONE = Guidance("done", Status.OK, "Done.")
 _ALMOST = 0.99  # progress while the time is up but the readings do not yet make a result
 _ROUNDING_S = 0.001
+_SUCCESSOR_SIZE = 0.5  # of a result's owner. A smaller face is a bystander, too far away to take the result for theirs
 # A check that has been paused for longer than both starts again. Its result then describes one sitting, and the
 # rare false readings of a poster never add up to one.
 _LONGEST_PAUSE_S, _LONGEST_PAUSE_DURATIONS = 60.0, 2.0
@@ -35,7 +36,7 @@ class SpotCheckState:
     guidance: str  # for the person
     advice: str  # for the integrator; often empty
     code: str  # names the guidance, for translation
-    result: FaceSummary | None = None
+    result: FaceSummary | None = None  # until `reset`, or until someone else takes its owner's place
     face: Face | None = None  # the person, while they are followed
     readings: tuple[Reading, ...] = field(default=(), repr=False)  # of every face, due on this frame
 
@@ -50,8 +51,10 @@ class SpotCheck:
         self._monitor = Monitor(**monitor_options)
         self.engine = self._monitor.engine
         self.detector_name = self._monitor.detector_name
-        self._guide = Guide(one_person=True)
+        self._guide = Guide(one_person=True, region=self._monitor.region)
         self._result: FaceSummary | None = None
+        self._owner: Face | None = None  # as last seen during their check
+        self._contested = False  # whether an unknown face is in the owner's place
         self._start(None)
 
     @property
@@ -70,9 +73,14 @@ class SpotCheck:
         """Take a frame, as `Monitor.push` does."""
         picture = frame if isinstance(frame, Frame) else Frame(frame, pixel_format)
         readings = self._monitor.push(picture, time_s, boxes=boxes, box_ids=box_ids)
+        if picture.clock_is_wrong:  # it was as wrong before that was known
+            self._forget()
+        self._hand_over()
         left_out = self._monitor.left_out
         guidance = self._guide.update(picture, time_s, self.faces, readings, left_out)
         person = next((face for face in self.faces if face.face_id == self._face_id), None)
+        if self._contested:
+            return self._state(OF_STATUS[Status.WARMING_UP], None, readings)
         if self._result:
             return self._state(_DONE, person, readings)
 
@@ -84,6 +92,7 @@ class SpotCheck:
         if (face_id := person.face_id if person else None) != self._face_id:
             self._start(face_id)
         if person:
+            self._owner = person
             self._count(float(time_s), person.visible and len(people) == 1 and guidance.status in _USABLE)
             self._take(readings)
         return self._state(guidance, person, readings)
@@ -91,7 +100,9 @@ class SpotCheck:
     def flush(self) -> SpotCheckState:
         """End the source. The state has a result if the check was complete; an unfinished one is given up."""
         readings = self._monitor.flush()
-        if not self._result:
+        if self._contested:
+            self._forget()
+        elif not self._result:
             self._take(readings)
         self._start(None)
         return self._state(OF_STATUS[Status.NO_FACE], None, readings)
@@ -99,7 +110,7 @@ class SpotCheck:
     def reset(self) -> None:
         """Forget the result and the person. Nothing seen so far enters the next check."""
         self.flush()
-        self._result = None
+        self._forget()
 
     def close(self) -> None:
         self._monitor.close()
@@ -109,6 +120,26 @@ class SpotCheck:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _hand_over(self) -> None:
+        """Give up the result if someone else is now the nearest person."""
+        if not (self._result and (owner := self._owner)):
+            return
+        left_out, strangers = self._monitor.left_out, self._monitor.strangers
+        seen = (face for face in (*self.faces, *left_out, *strangers) if face.visible)
+        nearest = max(seen, key=lambda face: face.size_px, default=owner)
+        is_owner = nearest.face_id == owner.face_id or (owner.box_id is not None and nearest.box_id == owner.box_id)
+        is_successor = not is_owner and nearest.size_px >= _SUCCESSOR_SIZE * owner.size_px
+        # A stranger may yet prove to be the owner, so until the tracker knows, the result is only held back.
+        self._contested = is_successor and nearest in strangers
+        if is_successor and not self._contested:
+            self._forget()
+            if nearest in left_out:
+                self._monitor.flush()  # or the owner would keep the place that the next check needs
+
+    def _forget(self) -> None:
+        self._result, self._contested = None, False
+        self._start(None)
 
     def _start(self, face_id: int | None) -> None:
         self._face_id = face_id
@@ -136,8 +167,11 @@ class SpotCheck:
             self._result = next((face for face in self._summaries.faces() if face.heart_rate_bpm is not None), None)
 
     def _state(self, guidance: Guidance, person: Face | None, readings: Sequence[Reading]) -> SpotCheckState:
-        progress = 1.0 if self._result else min(self._usable_s / self.duration_s, _ALMOST)
-        said = _DONE if self._result else guidance
-        return SpotCheckState(
-            progress, said.status, said.text, said.advice, said.code, self._result, person, tuple(readings)
-        )
+        if self._contested:
+            progress, result = 0.0, None
+        elif result := self._result:
+            progress, guidance = 1.0, _DONE
+        else:
+            progress = min(self._usable_s / self.duration_s, _ALMOST)
+        said = guidance.status, guidance.text, guidance.advice, guidance.code
+        return SpotCheckState(progress, *said, result, person, tuple(readings))

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -56,22 +55,21 @@ def command(
         console, kiosk = Console(frames), None
         if spot_check:
             check = stack.enter_context(SpotCheck(check_s or _CHECK_S, **monitor_options))
-            kiosk = Kiosk(check, frames, lambda face: console.print(text.describe_face(face)))
+            kiosk = Kiosk(check, frames, console.print)
         monitor = kiosk or stack.enter_context(Monitor(**monitor_options))
         engine = text.describe_engine(monitor.engine.manifest.model, monitor.engine.backend, monitor.detector_name)
-        feed = Feed(frames, engine, kiosk)
+        feed = Feed(frames, engine, kiosk, monitor_options["region"])
         server = stack.enter_context(ViewServer(feed, host, port))
         stack.enter_context(attended(frames))
         console.print(f"Open {server.url} in a browser. Ctrl-C stops.")
         pace = RealTime(frames, feed.watched, _LONGEST_WAIT_S if limit_s else None)
         result = play(frames, monitor, [feed, pace], keep_readings=False, limit_s=limit_s)
         if kiosk:
-            result = replace(result, faces=(kiosk.latest,) if kiosk.latest else ())
-            console.print(("" if kiosk.latest else f"{kiosk.unfinished}\n") + text.describe_run(result))
+            console.print("\n".join([*kiosk.unfinished(), text.describe_run(result)]))
         else:
             console.print(text.describe(result))
         feed.finish(result, stays=limit_s is not None and not frames.stopped)
         while limit_s is None and not frames.stopped:
             time.sleep(0.2)
         feed.close()
-    console.exit(result.heart_rate_bpm is not None)
+    console.exit(kiosk.has_result if kiosk else result.heart_rate_bpm is not None)

@@ -31,7 +31,7 @@ h1 { margin: 0; font-size: 26px; } h2 { margin: 0; font-size: 18px; } h3 { margi
 p { margin: 4px 0; color: #4b5563; overflow-wrap: anywhere; }
 section { margin: 20px 0; padding: 20px min(3vw, 28px); border-radius: 12px; background: #fff; break-inside: avoid; }
 dl { display: flex; flex-wrap: wrap; gap: 8px 36px; margin: 12px 0; }
-dt, small { font-size: 13px; font-weight: 400; color: #6b7280; }
+dt, small { font-size: 13px; font-weight: 400; color: #4b5563; }
 dd { margin: 0; font-size: 32px; font-weight: 600; line-height: 1.1; } dl div:first-child dd { color: #e11d48; }
 .warning { margin-top: 12px; padding: 8px 14px; border-radius: 8px; color: #78350f; background: #fef3c7; }
 .charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(330px, 100%), 1fr)); gap: 0 24px; }
@@ -92,8 +92,7 @@ def _face_section(face: FaceSummary, result: Measurement, jpeg: bytes | None) ->
         parts.append(f"<dl>{''.join(_tile(face, vital) for vital in text.VITALS)}</dl>")
     statuses = Counter(reading.status for reading in face.readings)
     counts = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in statuses.items())
-    span = text.describe_range(face)
-    parts.append(f"<p>{span and f'From {span}. '}Readings, one a second: {counts or 'none'}.</p>")
+    parts.append(f"<p>{text.range_sentence(face)} Readings, one a second: {counts or 'none'}.</p>")
     if face.heart_rate_bpm is not None:
         charts = "".join(f"<div>{chart}</div>" for chart in (_rate_chart(face), *_pulse_charts(face)))
         parts.append(f'<div class="charts">{charts}</div>')
@@ -102,7 +101,7 @@ def _face_section(face: FaceSummary, result: Measurement, jpeg: bytes | None) ->
 
 def _tile(face: FaceSummary, vital: str) -> str:
     (name, unit, style), value = text.VITALS[vital], getattr(face, vital)
-    shown, note = ("&ndash;", text.why_missing(vital, face.trusted_s)) if value is None else (f"{value:{style}}", unit)
+    shown, note = ("&ndash;", text.why_missing(face).get(vital, "")) if value is None else (f"{value:{style}}", unit)
     return f"<div><dt>{name}</dt><dd>{shown} <small>{note}</small></dd></div>"
 
 

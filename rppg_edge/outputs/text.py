@@ -1,7 +1,7 @@
 """Results in words, shared by the terminal, the live page and the report."""
 
 from rppg_edge.measuring.measurement import Measurement
-from rppg_edge.readings import SLOW_VITALS, Box, FaceSummary, Reading, Status, Vitals
+from rppg_edge.readings import Box, FaceSummary, Missing, Reading, Status
 from rppg_edge.streaming.guidance import Guidance
 
 # name, unit and style of each vital
@@ -12,11 +12,12 @@ VITALS = {
     "rmssd_ms": ("RMSSD", "ms", ".0f"),
     "sdnn_ms": ("SDNN", "ms", ".0f"),
 }
-NEEDS_S = dict.fromkeys(SLOW_VITALS, 30.0)  # of a steady pulse: the shortest windows with the warm-up, rounded up
+_MISSING = {Missing.TOO_SHORT: "needs longer", Missing.SIGNAL_UNCLEAR: "signal unclear"}
 
 
-def why_missing(vital: str, trusted_s: float) -> str:
-    return f"needs {NEEDS_S[vital]:.0f} s" if trusted_s < NEEDS_S[vital] else "signal unclear"
+def why_missing(vitals: Reading | FaceSummary) -> dict[str, str]:
+    """By name, a few words for each vital that is missing beside a heart rate."""
+    return {vital: _MISSING[reason] for vital, reason in vitals.why_missing.items()}
 
 
 def why_no_rate(status: Status) -> str:
@@ -39,17 +40,27 @@ def position(box: Box | None, size_px: tuple[int, int] | None) -> str:
     return f"{words}, at x {x_px:.0f}, y {y_px:.0f}"
 
 
-def describe_vitals(vitals: Vitals) -> str:
+def describe_vitals(vitals: Reading | FaceSummary) -> str:
     values = ((getattr(vitals, key), *words) for key, words in VITALS.items())
-    return ", ".join(
-        f"{name} {value:{style}} {unit}".strip() for value, name, unit, style in values if value is not None
-    )
+    parts = [f"{name} {value:{style}} {unit}".strip() for value, name, unit, style in values if value is not None]
+    reasons = why_missing(vitals)
+    for reason in dict.fromkeys(reasons.values()):
+        names = " or ".join(VITALS[vital][0] for vital in VITALS if reasons.get(vital) == reason)
+        parts.append(f"no {names} ({reason})")
+    return ", ".join(parts)
 
 
 def describe_range(face: FaceSummary) -> str:
     if face.lowest_bpm is None or face.highest_bpm is None:
         return ""
-    return f"{face.lowest_bpm:.0f} to {face.highest_bpm:.0f} bpm over {face.trusted_s:.0f} s"
+    lowest_bpm, highest_bpm = round(face.lowest_bpm), round(face.highest_bpm)
+    rates = f"steady at {lowest_bpm}" if lowest_bpm == highest_bpm else f"{lowest_bpm} to {highest_bpm}"
+    return f"{rates} bpm over {face.trusted_s:.0f} s"
+
+
+def range_sentence(face: FaceSummary) -> str:
+    words = describe_range(face)
+    return words and f"{f'from {words}' if words[0].isdigit() else words}.".capitalize()
 
 
 def describe_second(time_s: float, reading: Reading | None, guidance: Guidance) -> str:

@@ -5,11 +5,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from rppg_edge import Face, FaceSummary, Measurement, Monitor, Reading, Status, open_source
+from rppg_edge import Face, FaceSummary, Measurement, Missing, Monitor, Reading, Status, open_source
 from rppg_edge.measuring.measurement import play
+from rppg_edge.outputs import text
 from rppg_edge.outputs.overlay import AnnotatedVideo, Overlay
 from rppg_edge.outputs.plots import bar_plot, line_plot
 from rppg_edge.outputs.report import write_report
+from rppg_edge.streaming.guidance import OF_STATUS
 from tests.io.tools import read
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -18,7 +20,7 @@ SVG = "{http://www.w3.org/2000/svg}"
 def plotted_lines(svg):
     """The first series' unbroken lines as (x, y) arrays, in the units that the axes' own labels give."""
     root = ElementTree.fromstring(svg)
-    ticks = [text for text in root.iter(f"{SVG}text") if re.fullmatch(r"-?[\d.]+", text.text or "")]
+    ticks = [each for each in root.iter(f"{SVG}text") if re.fullmatch(r"-?[\d.]+", each.text or "")]
     xs = [(float(tick.get("x")), float(tick.text)) for tick in ticks if tick.get("text-anchor") == "middle"]
     ys = [(float(tick.get("y")) - 4, float(tick.text)) for tick in ticks if tick.get("text-anchor") == "end"]
     to_x, to_y = (np.poly1d(np.polyfit(*np.transpose(pairs), 1)) for pairs in (xs, ys))
@@ -67,12 +69,25 @@ def test_the_report_draws_nothing_for_a_face_without_a_rate(tmp_path):
 
 def test_the_report_says_who_is_who_and_what_a_dash_needs(tmp_path):
     [face] = steady_result(8).faces
-    faces = replace(face, box=(20, 30, 100, 100)), replace(face, face_id=1, box=(500, 200, 100, 100), trusted_s=90)
+    faces = (
+        replace(face, box=(20, 30, 100, 100), trusted_s=90, why_missing={"rmssd_ms": Missing.TOO_SHORT}),
+        replace(face, face_id=1, box=(500, 200, 100, 100), why_missing={"rmssd_ms": Missing.SIGNAL_UNCLEAR}),
+    )
     write_report(replace(steady_result(8), faces=faces, size_px=(640, 480)), tmp_path / "a.html")
     _, first, second = (tmp_path / "a.html").read_text().split("<section>")
-    assert "Top left, at x 70, y 80" in first and "needs" in first
-    assert "Right, at x 550, y 250" in second and "needs" not in second
+    assert "Top left, at x 70, y 80" in first and "needs longer" in first and "unclear" not in first
+    assert "Right, at x 550, y 250" in second and "needs" not in second and "signal unclear" in second
     assert "<img" not in first + second
+
+
+def test_the_terminal_says_why_each_vital_is_missing():
+    why = {"respiration_bpm": Missing.SIGNAL_UNCLEAR} | dict.fromkeys(("rmssd_ms", "sdnn_ms"), Missing.TOO_SHORT)
+    reasons = "no respiration (signal unclear), no RMSSD or SDNN (needs longer)"
+    reading = Reading(0, 9.0, Status.OK, 62.0, 0.9, why_missing=why)
+    assert text.describe_second(9.0, reading, OF_STATUS[Status.OK]).endswith(reasons)
+    face = FaceSummary(0, Status.OK, 62.0, 0.9, lowest_bpm=61.6, highest_bpm=62.4, trusted_s=9, why_missing=why)
+    assert text.describe_face(face).endswith(f"{reasons} (steady at 62 bpm over 9 s)")
+    assert text.range_sentence(replace(face, highest_bpm=64)) == "From 62 to 64 bpm over 9 s."
 
 
 @pytest.mark.parametrize("values", [[], [np.nan], [5.0], [1e-9, 2e-9], [-1e9, np.inf, 1e9]])

@@ -1,31 +1,32 @@
 """Hands the newest frame and recent readings from the measuring thread to any number of open pages."""
 
-import base64
 import math
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
-import cv2
-
-from rppg_edge.faces.detectors.threads import opencv_on_this_thread
 from rppg_edge.faces.face import Face
+from rppg_edge.faces.region import checked_region
 from rppg_edge.frames import Frame
 from rppg_edge.measuring.measurement import Measurement, Observer
 from rppg_edge.outputs import text
 from rppg_edge.outputs.view.kiosk import Kiosk
+from rppg_edge.outputs.view.pictures import place, shrunk, to_jpeg
 from rppg_edge.readings import FaceSummary, Reading, Status, Vitals
 from rppg_edge.sources import Source
 from rppg_edge.spot_check import SpotCheckState
 from rppg_edge.streaming.guidance import OF_STATUS, Guidance, Guide
+from rppg_edge.support.threads import opencv_on_this_thread
 
 _KEPT_READINGS = 128  # so that a page opened late starts with a waveform
 _SHOWN_WARNINGS = 3
-_LONGEST_SIDE_PX = 960
-_PICTURE_INTERVAL_S = 1 / 35
+_RECOVERED_S = 5.0  # of video after a live source's last warning, which is long enough to read that it has reconnected
+_PICTURE_INTERVAL_S = 0.06  # every second frame at 30 fps. A picture costs more than measuring its frame
+_LATE_S = 2.0  # a face that came later than this, or left earlier, was not there for the whole source
 _BEAT_S = 0.5  # a page hears at least this often, so that it can tell when the command no longer answers
 _SILENCE_S = 1.5
 _POLL_S = 0.2
@@ -45,17 +46,22 @@ class _Scene:
 
 
 class Feed(Observer):
-    """Pictures are encoded by the thread that serves a page, so measuring never waits for a browser."""
+    """A picture is encoded only when a page asks, by the thread that serves it, so measuring never waits for one."""
 
-    def __init__(self, source: Source, engine: str, kiosk: Kiosk | None = None) -> None:
+    def __init__(
+        self, source: Source, engine: str, kiosk: Kiosk | None = None, region: Sequence[float] | None = None
+    ) -> None:
         self.watched = threading.Event()
-        self._source, self._engine, self._kiosk = source, engine, kiosk
+        self._source, self._engine, self._kiosk, self._region = source, engine, kiosk, checked_region(region)
+        self._warnings = _Warnings(source)
+        self._seen_s: dict[int, tuple[float, float]] = {}  # when each face was first and last in view
         self._changed = threading.Condition()
         self._readings: deque[Reading] = deque(maxlen=_KEPT_READINGS)
         self._reading_count = 0
         self._guidance, self._guide = OF_STATUS[Status.NO_FACE], Guide()
         self._left_out: Sequence[Face] = ()
-        self._scene: _Scene | None = None
+        self._scene: _Scene | None = None  # the one that pages are told of
+        self._newest: _Scene | None = None
         self._end: Event | None = None
         self._closed = False
         self._pages = 0
@@ -74,23 +80,40 @@ class Feed(Observer):
     def on_frame(self, frame: Frame, time_s: float, faces: Sequence[Face]) -> None:
         guided = [(face, self._guide.for_face(face.face_id)) for face in faces if face.visible]
         check = self._kiosk.state if self._kiosk else None
-        with self._changed:
-            self._scene = _Scene(frame, time_s, guided, self._left_out, self._guidance, check, time.monotonic())
-            self._changed.notify_all()
+        for face, _ in guided:
+            self._seen_s[face.face_id] = self._seen_s.get(face.face_id, (time_s,))[0], time_s
+        self._warnings.follow(time_s)
+        self._newest = _Scene(frame, time_s, guided, self._left_out, self._guidance, check, time.monotonic())
+        if not (self._scene and 0 < time_s - self._scene.time_s < _PICTURE_INTERVAL_S):
+            with self._changed:
+                self._scene = self._newest
+                self._changed.notify_all()
+
+    def jpeg(self, shown_width_px: int) -> bytes | None:
+        if not (scene := self._scene):
+            return None
+        with opencv_on_this_thread():
+            return to_jpeg(shrunk(scene.frame, shown_width_px))
 
     def finish(self, result: Measurement, stays: bool = False) -> None:
         """A result that `stays` is left on the page when the command has gone."""
-        span = "Over the whole source." if result.complete else f"Over the {result.duration_s:.0f} s that were read."
-        end = {
-            "kind": "end",
-            "stopped": self._source.stopped,
-            "stays": stays,
-            "notice": self._kiosk.unfinished if self._kiosk else text.why_no_face(result),
-            "faces": [_summary(face, "" if self._kiosk else span) for face in result.faces],
-        }
+        end: Event = {"kind": "end", "stopped": self._source.stopped, "stays": stays}
+        if self._kiosk:
+            # One face may have had two checks.
+            faces = [_summary(face) | {"title": title, "face_id": title} for title, face in self._kiosk.results()]
+            end |= {"notice": "", "faces": faces, "unfinished": self._kiosk.unfinished()}
+        else:
+            faces = [_summary(face, self._when(face, result)) for face in result.faces]
+            end |= {"notice": text.why_no_face(result), "faces": faces, "unfinished": []}
         with self._changed:
-            self._end = end
+            self._scene, self._end = self._newest, end
             self._changed.notify_all()
+
+    def _when(self, face: FaceSummary, result: Measurement) -> str:
+        first_s, last_s = self._seen_s.get(face.face_id, (0.0, math.inf))
+        if first_s > _LATE_S or (self._newest and last_s < self._newest.time_s - _LATE_S):
+            return f"In view from {first_s:.0f} to {last_s:.0f} s."
+        return "Over the whole source." if result.complete else f"Over the {result.duration_s:.0f} s that were read."
 
     def close(self) -> None:
         """Give the open pages a moment to hear the end."""
@@ -100,7 +123,7 @@ class Feed(Observer):
             self._changed.wait_for(lambda: not self._pages, _SILENCE_S)
 
     def events(self) -> Iterator[Event]:
-        """One page's events, each with its time of sending. A slow page misses pictures but no readings."""
+        """One page's events, each with its time of sending. A slow page misses frames but no readings."""
         with self._changed:
             self._pages += 1
         self.watched.set()
@@ -113,12 +136,11 @@ class Feed(Observer):
                 self._changed.notify_all()
 
     def _events(self) -> Iterator[Event]:
-        needs = {vital: text.why_missing(vital, 0) for vital in text.NEEDS_S}
         yield {
             "kind": "about",
             "source": self._source.name,
             "engine": self._engine,
-            "needs": needs,
+            "region": self._region,
             "kiosk": bool(self._kiosk),
         }
         warned: list[str] = []
@@ -131,11 +153,12 @@ class Feed(Observer):
                 fresh = list(self._readings)[max(len(self._readings) - (self._reading_count - sent_count), 0) :]
                 sent_count = self._reading_count
             now_s = time.monotonic()
-            if (warnings := list(self._source.warnings)[-_SHOWN_WARNINGS:]) != warned:
+            if (warnings := self._warnings.current()) != warned:
                 warned = warnings
-                yield {"kind": "warnings", "warnings": [each.removeprefix(f"{self._source.name}: ") for each in warned]}
+                yield {"kind": "warnings", "warnings": warned}
             for reading in fresh:
-                yield {"kind": "reading"} | reading.to_dict() | {"guidance": reading.status.guidance}
+                said = {"guidance": reading.status.guidance, "why_missing": text.why_missing(reading)}
+                yield {"kind": "reading"} | reading.to_dict() | said
             silent = not end and (scene is None or now_s - scene.arrived_s > _SILENCE_S)
             if scene and scene is not shown and not silent:
                 yield _frame_event(scene) | {"last": bool(end)}
@@ -146,7 +169,29 @@ class Feed(Observer):
             if closed:
                 return
             shown, ended = scene, bool(end)
-            time.sleep(max(now_s + _PICTURE_INTERVAL_S - time.monotonic(), 0))
+
+
+class _Warnings:
+    """A source's latest warnings. A live source's go once its video has run well again for a while."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        # Warnings are told apart by identity, because a fault that returns has the same words.
+        self._newest: str | None = None
+        self._newest_gone: str | None = None
+        self._since_s = 0.0
+
+    def follow(self, time_s: float) -> None:
+        newest = self._source.warnings[-1] if self._source.warnings else None
+        if newest is not self._newest or self._source.clock_is_wrong:
+            self._newest, self._since_s = newest, time_s
+        elif self._source.live and time_s - self._since_s >= _RECOVERED_S:
+            self._newest_gone = newest
+
+    def current(self) -> list[str]:
+        latest = list(self._source.warnings)[-_SHOWN_WARNINGS:]
+        standing = list(takewhile(lambda warning: warning is not self._newest_gone, reversed(latest)))
+        return [warning.removeprefix(f"{self._source.name}: ") for warning in reversed(standing)]
 
 
 class RealTime(Observer):
@@ -175,35 +220,27 @@ class RealTime(Observer):
             time.sleep(early_s)
 
 
-def _summary(face: FaceSummary, span: str) -> Event:
-    found = text.describe_range(face)
-    said = text.why_no_rate(face.status) if face.heart_rate_bpm is None else f"{span} {found and f'From {found}.'}"
-    needs = {vital: text.why_missing(vital, face.trusted_s) for vital in text.NEEDS_S}
-    return Vitals.to_dict(face) | {"readings": [], "guidance": said.strip(), "needs": needs}
-
-
-def _place(face: Face) -> Event:
-    return {name: getattr(face, name) for name in ("face_id", "x_px", "y_px", "size_px", "roll_rad")}
+def _summary(face: FaceSummary, when: str = "") -> Event:
+    found = text.why_no_rate(face.status) if face.heart_rate_bpm is None else text.range_sentence(face)
+    said = {"guidance": f"{when} {found}".strip(), "why_missing": text.why_missing(face)}
+    return Vitals.to_dict(face) | {"readings": []} | said
 
 
 def _frame_event(scene: _Scene) -> Event:
-    frame, check = scene.frame, scene.check
-    with opencv_on_this_thread():
-        jpeg = cv2.imencode(".jpg", frame.to_bgr(_LONGEST_SIDE_PX), [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+    check = scene.check
     return {
         "kind": "frame",
         "time_s": scene.time_s,
-        "width": frame.width,
-        "height": frame.height,
-        "faces": [_place(face) | {"guidance": guidance.text, "code": guidance.code} for face, guidance in scene.faces],
-        "left_out": [_place(face) for face in scene.left_out],
+        "width": scene.frame.width,
+        "height": scene.frame.height,
+        "faces": [place(face) | {"guidance": guidance.text, "code": guidance.code} for face, guidance in scene.faces],
+        "left_out": [place(face) for face in scene.left_out],
         "guidance": scene.guidance.text,
         "check": check
         and {
             "progress": check.progress,
             "guidance": check.guidance,
             "face_id": check.face and check.face.face_id,
-            "result": check.result and _summary(check.result, ""),
+            "result": check.result and _summary(check.result),
         },
-        "jpeg": base64.b64encode(jpeg.tobytes()).decode(),
     }

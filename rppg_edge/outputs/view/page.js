@@ -1,5 +1,7 @@
 // Draws the feed's events. A number stays on screen only while its face is being measured, or as a named result.
 
+import { Picture } from "./picture.js";
+
 const WAVE_S = 6;
 const STALE_S = 2; // readings come each second, so an older one belongs to before a gap
 const DEAF_S = 3; // the command speaks twice a second
@@ -7,16 +9,20 @@ const RETRY_S = 1;
 const WAITING = { status: "warming_up", guidance: "Hold still for a few seconds." };
 
 const byId = (id) => document.getElementById(id);
-const video = byId("video");
+const picture = new Picture(byId("picture"));
 const cards = new Map(); // face id: { element, reading, isResult, samples: [[time_s, value]], lag_s }
 let about = {};
 let end = null;
-let newest = null; // the frame that is being decoded, or waits to be
+let newest = null; // the frame whose picture is being fetched, or waits to be
 let shown = null;
 let epoch = 0; // counts outages, so that a frame from before one is not drawn after it
 
 function setText(element, text) {
   if (element.textContent !== text) element.textContent = text; // or a screen reader would repeat it
+}
+
+function setLines(element, lines) {
+  element.replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("p"), { textContent })));
 }
 
 function cardOf(faceId) {
@@ -48,9 +54,9 @@ function show(card, reading, isResult = false) {
   for (const cell of element.querySelectorAll("[data-vital]")) {
     cell.textContent = values[cell.dataset.vital]?.toFixed(0) ?? "–";
   }
-  for (const cell of element.querySelectorAll("[data-needs]")) {
-    const vital = cell.dataset.needs;
-    cell.textContent = values[vital] == null ? (reading.needs ?? about.needs)[vital] : cell.dataset.unit;
+  for (const cell of element.querySelectorAll("[data-unit-of]")) {
+    const vital = cell.dataset.unitOf;
+    cell.textContent = values[vital] == null ? (values.why_missing?.[vital] ?? "") : cell.dataset.unit;
   }
   element.querySelector(".status").textContent = ok && isResult ? "result" : reading.status.replaceAll("_", " ");
   element.querySelector(".confidence").textContent = ok ? `${Math.round(100 * reading.confidence)}%` : "–";
@@ -65,12 +71,16 @@ function setState(label, notice) {
   byId("check").hidden = !(about.kiosk && label === "Live");
 }
 
+function clearPicture() {
+  shown = null;
+  picture.clear();
+}
+
 function showOutage(label, notice) {
   epoch += 1;
   removeCards();
-  shown = null;
-  drawLabels();
-  video.width += 0; // the last person's face goes with their numbers
+  clearPicture(); // the last person's face goes with their numbers
+  byId("unfinished").hidden = true;
   setState(label, notice);
 }
 
@@ -94,57 +104,35 @@ function drawWave({ element, samples, lag_s }, time_s) {
   pen.stroke();
 }
 
-function drawBox(pen, face, unit) {
-  pen.save();
-  pen.translate(face.x_px, face.y_px);
-  pen.rotate(face.roll_rad);
-  pen.strokeStyle = cards.get(face.face_id)?.reading.heart_rate_bpm == null ? "#fbbf24" : "#34d399";
-  pen.lineWidth = 2.5 * unit;
-  pen.beginPath();
-  pen.roundRect(-face.size_px / 2, -face.size_px / 2, face.size_px, face.size_px, 8 * unit);
-  pen.stroke();
-  pen.restore();
-}
-
-// Labels are the page's own text, so they keep their size however small the picture is.
-function drawLabels() {
-  const faces = about.kiosk || !shown ? [] : [...shown.faces, ...shown.left_out];
-  const labels = faces.map((face) => {
-    const rate = cards.get(face.face_id)?.rate;
+function sceneOf(frame) {
+  const faces = [...frame.faces, ...frame.left_out].map((face) => {
+    const card = cards.get(face.face_id);
     const name = face.face_id < 0 ? "Too many faces" : `Face ${face.face_id}`;
-    const textContent = `${name}${rate == null ? "" : ` · ${rate.toFixed(0)} bpm`}`;
-    return Object.assign(document.createElement("span"), { textContent, className: rate == null ? "" : "rated" });
+    const label = `${name}${card?.rate == null ? "" : ` · ${card.rate.toFixed(0)} bpm`}`;
+    return { ...face, rated: card?.reading.heart_rate_bpm != null, label: about.kiosk ? "" : label };
   });
-  byId("labels").replaceChildren(...labels);
-  const within = (value, most) => `${Math.max(Math.min(value, most), 0)}px`;
-  faces.forEach((face, index) => {
-    const { offsetWidth, offsetHeight, style } = labels[index];
-    const scale = video.clientWidth / shown.width;
-    const above = (face.y_px - face.size_px / 2) * scale - offsetHeight - 4;
-    const below = (face.y_px + face.size_px / 2) * scale + 4;
-    style.left = within((face.x_px - face.size_px / 2) * scale, video.clientWidth - offsetWidth);
-    style.top = within(above >= 0 ? above : below, video.clientHeight - offsetHeight);
-  });
+  return { ...frame, faces, region: about.region };
 }
 
+function drawLabels() {
+  if (shown) picture.label(sceneOf(shown));
+}
+
+// One picture is asked for at a time, so a slow or hidden page costs the command only what it shows.
 async function drawFrames() {
   for (let frame = null; frame !== newest; ) {
+    picture.shape(newest);
+    const asked = epoch;
     frame = newest;
-    // A bitmap can be freed at once; an image with a new address each frame would fill the browser's cache.
-    const jpeg = Uint8Array.from(atob(frame.jpeg), (letter) => letter.charCodeAt(0));
-    const picture = await createImageBitmap(new Blob([jpeg])).catch(() => null);
-    if (frame.epoch !== epoch || !picture) continue;
-    byId("picture").style.setProperty("--aspect", frame.width / frame.height);
-    const scale = Math.max(video.clientWidth * devicePixelRatio, picture.width) / frame.width;
-    Object.assign(video, { width: frame.width * scale, height: frame.height * scale });
-    const pen = video.getContext("2d");
-    pen.scale(scale, scale);
-    pen.drawImage(picture, 0, 0, frame.width, frame.height);
-    picture.close();
-    for (const face of [...frame.faces, ...frame.left_out]) drawBox(pen, face, frame.width / video.clientWidth);
-    for (const card of cards.values()) drawWave(card, frame.time_s);
-    shown = frame;
-    drawLabels();
+    const bitmap = await picture.fetch(`picture${location.search}`);
+    if (asked !== epoch || !bitmap) {
+      bitmap?.close();
+      if (!end) clearPicture();
+      continue;
+    }
+    shown = newest; // the picture is the command's latest, which may be later than the frame that prompted it
+    picture.draw(bitmap, sceneOf(shown));
+    for (const card of cards.values()) drawWave(card, shown.time_s);
   }
   newest = null;
 }
@@ -162,8 +150,8 @@ function followFaces({ faces, time_s }) {
 }
 
 function followCheck({ check }) {
-  const faceId = check.result?.face_id ?? check.face_id;
-  removeCards((each) => each === faceId);
+  const faceId = check.face_id;
+  removeCards((each, card) => each === faceId && (check.result || !card.isResult));
   if (check.result) show(cardOf(faceId), check.result, true);
   else if (faceId != null) cardOf(faceId);
   setText(byId("say"), check.guidance);
@@ -180,8 +168,7 @@ const handlers = {
     byId("engine").textContent = about.engine;
   },
   warnings({ warnings }) {
-    const lines = warnings.map((textContent) => Object.assign(document.createElement("p"), { textContent }));
-    byId("warnings").replaceChildren(...lines);
+    setLines(byId("warnings"), warnings);
   },
   reading(reading) {
     if (reading.status === "no_face" && !cards.has(reading.face_id)) return;
@@ -196,7 +183,7 @@ const handlers = {
     if (!frame.last) setState("Live", `No face in view. ${frame.guidance}`);
     (frame.check ? followCheck : followFaces)(frame);
     const busy = newest !== null;
-    newest = { ...frame, epoch };
+    newest = frame;
     if (!busy) drawFrames();
   },
   beat() {},
@@ -207,7 +194,15 @@ const handlers = {
     end = event;
     setState(end.stopped ? "Stopped" : "Ended", end.notice);
     removeCards((faceId) => end.faces.some((face) => face.face_id === faceId));
-    for (const face of end.faces) show(cardOf(face.face_id), face, true);
+    setLines(byId("unfinished"), end.unfinished);
+    byId("unfinished").hidden = !end.unfinished.length;
+    for (const face of end.faces) {
+      const card = cardOf(face.face_id);
+      show(card, face, true);
+      if (face.title) card.element.querySelector("h2").textContent = face.title;
+      card.element.querySelector(".wave").hidden = !card.samples.length;
+      byId("faces").append(card.element); // in the order given
+    }
     drawLabels();
   },
 };

@@ -15,12 +15,12 @@ export class Picture {
 
   // Fetches the JPEG at `path?width=N`, for a bitmap or null. It waits while the tab is hidden, so that no picture is
   // encoded for nobody.
-  async fetch(path, options = {}) {
+  async fetch(path) {
     await new Promise(requestAnimationFrame);
     const address = new URL(path, location);
     address.searchParams.set("width", Math.max(Math.round(this.canvas.clientWidth * devicePixelRatio), 1));
     try {
-      const response = await fetch(address, { signal: AbortSignal.timeout(1000 * PATIENCE_S), ...options });
+      const response = await fetch(address, { signal: AbortSignal.timeout(1000 * PATIENCE_S) });
       // A bitmap can be freed at once; an image with a new address each frame would fill the browser's cache.
       return await createImageBitmap(await response.blob());
     } catch {
