@@ -17,6 +17,8 @@ from rppg_edge.support.arrays import Pixels
 class Camera(LiveSource):
     """Times are the driver's capture times on Linux, and arrival times elsewhere."""
 
+    _clock_remedy = "update the camera's driver, or read it through a GStreamer pipeline with that rate as --fps"
+
     def __init__(self, device: int | str, timeout_s: float) -> None:
         super().__init__(f"camera {device}", timeout_s)
         self._device = device

@@ -1,8 +1,9 @@
 """From FFmpeg's packets to upright frames with square pixels, without converting colour where that can be avoided."""
 
 import os
+import time
 from collections.abc import Iterator
-from typing import Literal, Protocol, cast
+from typing import Any, Literal, Protocol, cast
 
 import av
 import numpy as np
@@ -38,6 +39,7 @@ class Decoder:
         codec.thread_type = "AUTO"
         self.damaged_packets = 0
         self.end_s = 0.0  # of the latest packet of any stream, on the container's clock
+        self.worked_s = 0.0  # on packets and their pictures, as opposed to waiting for the next packet
         self._container = container
         self._reformatter = VideoReformatter()
         self._turn: tuple[int, int, int, int] | None = None
@@ -47,7 +49,7 @@ class Decoder:
 
     def pictures(self) -> Iterator[av.VideoFrame]:
         whole_ticks: dict[int, int] = {}  # the last packet of sound is trimmed, but a header counts all of it
-        for packet in self._container.demux():
+        for packet in self._packets():
             is_ours = packet.stream is self.stream
             if packet.pts is not None:
                 ticks = packet.duration or 0
@@ -63,6 +65,12 @@ class Decoder:
                 continue
             self.damaged_packets += packet.is_corrupt or any(picture.is_corrupt for picture in pictures)
             yield from pictures
+
+    def _packets(self) -> Iterator["av.Packet[Any]"]:
+        for packet in self._container.demux():
+            came_s = time.monotonic()
+            yield packet
+            self.worked_s += time.monotonic() - came_s
 
     def to_frame(self, picture: av.VideoFrame) -> Frame:
         if self._turn is None:

@@ -13,6 +13,7 @@ import subprocess
 import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
+from pathlib import Path
 from threading import Thread
 from typing import IO
 
@@ -48,6 +49,9 @@ _ARGUS_REMEDY = (
 class GStreamerPipeline(LiveSource):
     """The pipeline ends in raw video in system memory. A final `appsink`, as OpenCV wants, is dropped."""
 
+    _decoder: Decoder  # of the current connection, as is the child
+    _child_pid: int
+
     def __init__(self, pipeline: str, timeout_s: float, frame_rate_hz: float | None = None) -> None:
         super().__init__(pipeline, timeout_s, frame_rate_hz)
         self.live = False  # until GStreamer says otherwise
@@ -70,6 +74,14 @@ class GStreamerPipeline(LiveSource):
         super().close()
         if self._reader.is_alive():  # the camera is free only once the child has ended
             self._reader.join(_SHUT_DOWN_S + 1)
+
+    def _worked_s(self) -> dict[str, float]:
+        worked_s = {"decoder": self._decoder.worked_s}
+        with suppress(OSError):  # a thread may end meanwhile
+            for path in Path(f"/proc/{self._child_pid}/task").glob("*/schedstat"):
+                running_ns, waiting_for_a_core_ns = map(int, path.read_text().split()[:2])
+                worked_s[path.parent.name] = (running_ns + waiting_for_a_core_ns) / 1e9
+        return worked_s
 
     def _connect(self) -> Generator[tuple[Frame, float], None, None]:
         self._complaint = self._argus_error = ""
@@ -95,7 +107,8 @@ class GStreamerPipeline(LiveSource):
             delivered = False
             try:
                 with suppress(av.FFmpegError), open_input(video, {"fpsprobesize": "0"}, format="matroska") as container:
-                    decoder = Decoder(container, threaded=False)
+                    decoder = self._decoder = Decoder(container, threaded=False)
+                    self._child_pid = child.pid
                     for picture in decoder.pictures():
                         delivered = True
                         if self._always_bt601:

@@ -1,4 +1,4 @@
-"""What every live source shares: a reader thread, a short queue that drops old frames, and reconnecting."""
+"""What every live source shares: a reader thread, a short queue, reconnecting, and a check of its clock."""
 
 import time
 from abc import abstractmethod
@@ -10,6 +10,7 @@ from threading import Condition, Thread
 from rppg_edge.errors import RppgError, SourceError
 from rppg_edge.frames import Frame
 from rppg_edge.sources.base import Source
+from rppg_edge.sources.clock_watch import ClockWatch
 from rppg_edge.sources.redaction import redact
 
 _QUEUE_FRAMES = 30  # rides out a network burst or a slow model step
@@ -23,6 +24,7 @@ class LiveSource(Source):
     """Connects when iteration starts. Failing to get a first frame is an error; any later failure is retried."""
 
     live = True
+    _clock_remedy = "correct the camera, or give its true frame rate (--fps, or frame_rate_hz=)"
 
     def __init__(self, description: str, timeout_s: float, frame_rate_hz: float | None = None) -> None:
         super().__init__(redact(description))
@@ -30,12 +32,17 @@ class LiveSource(Source):
         self._queue: deque[tuple[Frame, float]] = deque()
         self._changed = Condition()
         self._reader = Thread(target=self._read, name="rppg-edge source", daemon=True)
+        self._watch = ClockWatch(self._worked_s)
         self._ended = False
         self._failure: Exception | None = None
 
     @abstractmethod
     def _connect(self) -> Generator[tuple[Frame, float], None, None]:
         """One connection's frames, on its own clock. Raises SourceError if it breaks; returns if the source is over."""
+
+    def _worked_s(self) -> dict[str, float]:
+        """How long each thread that could hold this connection's frames up has worked on them."""
+        return {}
 
     def _frames(self) -> Iterator[tuple[Frame, float]]:
         self._reader.start()
@@ -82,9 +89,13 @@ class LiveSource(Source):
                         if offset_s is None:  # a new connection has a new clock: keep the outage's true length
                             outage_s = 0.0 if arrived_s is None else now_s - arrived_s
                             offset_s, retry_s = time_s + outage_s - stamp_s, _FIRST_RETRY_S
+                            self._watch.restart()
                             if arrived_s is not None:
                                 self.warn(f"reconnected after {outage_s:.1f} s")
                         time_s, arrived_s = stamp_s + offset_s, now_s
+                        if self.live:
+                            self._check_clock(time_s, now_s)
+                        frame.clock_is_wrong = self.clock_is_wrong
                         self._put(frame, time_s)
                         if self.stopped:
                             break
@@ -101,6 +112,19 @@ class LiveSource(Source):
                     self.warn(f"lost ({error}); reconnecting")
             self._stop.wait(retry_s)
             retry_s = min(2 * retry_s, _LONGEST_RETRY_S)
+
+    def _check_clock(self, time_s: float, arrived_s: float) -> None:
+        self._watch.add(time_s, arrived_s)
+        fault, was_wrong = self._watch.fault, self.clock_is_wrong
+        self.clock_is_wrong = fault is not None
+        if fault and not was_wrong:
+            times = "the frame rate that was given makes its clock" if self._frame_rate_hz else "its timestamps"
+            self.warn(
+                f"wrong clock: {times} run at {fault.speed:.2f} of real time, so no rate is given; about "
+                f"{fault.frame_rate_hz:.1f} frames come each second; {self._clock_remedy}"
+            )
+        elif was_wrong and not fault:
+            self.warn("its clock keeps real time again")
 
     def _put(self, frame: Frame, time_s: float) -> None:
         room = min(max(_QUEUE_PX // (frame.width * frame.height), 2), _QUEUE_FRAMES)

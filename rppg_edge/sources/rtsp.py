@@ -24,6 +24,8 @@ _TLS_PORT = 322
 class RtspStream(LiveSource):
     """Times are the camera's own RTP timestamps, so network jitter does not reach the pulse."""
 
+    _decoder: Decoder  # of the current connection
+
     def __init__(self, url: str, timeout_s: float, frame_rate_hz: float | None, trust: Trust | None) -> None:
         super().__init__(url, timeout_s, frame_rate_hz)
         self._trust, self._options = trust, _OPTIONS | (trust.ffmpeg_options() if trust else {})
@@ -35,11 +37,14 @@ class RtspStream(LiveSource):
                 "? as %3F and # as %23"
             )
 
+    def _worked_s(self) -> dict[str, float]:
+        return {"decoder": self._decoder.worked_s}
+
     def _connect(self) -> Generator[tuple[Frame, float], None, None]:
         cause = "the server ended the stream"
         try:
             with open_input(self._url, self._options, timeout=self._timeout_s) as container:
-                decoder = Decoder(container, threaded=True)
+                decoder = self._decoder = Decoder(container, threaded=True)
                 for picture in decoder.pictures():
                     if picture.pts is not None:
                         yield decoder.to_frame(picture), picture.time

@@ -18,8 +18,10 @@ def clip(frames, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def long_clip(tmp_path_factory):
-    return write(tmp_path_factory.mktemp("clip") / "long.mp4", face_frames(120))
+def long_clip(frames, tmp_path_factory):
+    """Two minutes. Ten seconds hold a whole number of beats, so they can be repeated."""
+    repeated = ((frames[index % 300][0], index / 30) for index in range(3600))
+    return write(tmp_path_factory.mktemp("clip") / "long.mp4", repeated)
 
 
 @pytest.fixture(scope="session")
