@@ -62,10 +62,11 @@ def check_outputs(
 
 
 def _require_writable(path: Path, kind: OutputKind) -> None:
-    if path.exists():
+    with suppress(FileNotFoundError, NotADirectoryError):
+        mode = path.stat().st_mode  # unlike `exists`, it fails for a name that is too long
         if path.is_dir() or not (path.is_file() or kind.streamed):
             raise InputError(f"cannot write {path}: it is not a plain file; give a file's name")
-        if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+        if not (os.access(path, os.W_OK) and mode & 0o222):
             raise InputError(f"cannot write {path}: it is read-only; give the output another name")
         if kind.streamed and not (path.is_file() and path.stat().st_size):
             return

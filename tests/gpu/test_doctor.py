@@ -38,6 +38,13 @@ def test_a_sound_installation_passes_and_says_how_to_get_the_rest():
     assert report["onnx-cpu"]["state"] == "ok" and "painted 72 bpm as 7" in report["onnx-cpu"]["detail"]
     assert report["tensorrt"]["state"] == "absent" and "install" in report["tensorrt"]["detail"]
     assert "numpy" in report["versions"]["detail"]
+    assert report["pyav"]["state"] == "ok"
+
+
+def test_a_pyav_that_cannot_open_a_video_fails(monkeypatch):
+    monkeypatch.setattr("rppg_edge.sources.containers._ANY_TAGS", {"gone_in_this_release": True})
+    finding = self_test.self_test("pyav", "lite")
+    assert finding.state == "FAILED" and "gone_in_this_release" in finding.detail
 
 
 @pytest.mark.parametrize(

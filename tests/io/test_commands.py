@@ -116,6 +116,7 @@ def test_failures_are_one_line_and_leave_earlier_outputs(clip, tmp_path):
         (["--report", "absent/a.html"], "folder absent"),
         (["--annotate", "a.gif"], ".mp4"),
         (["--fps", "0"], "--fps"),
+        (["--region", "0,0,640,480"], "shares"),
     ],
 )
 def test_usage_errors_exit_with_2_before_anything_is_written(options, cause, clip, tmp_path):

@@ -7,11 +7,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from rppg_edge import Frame, InputError, ModelError, measure, open_engine
 from rppg_edge.faces.detectors import open_detector
 from rppg_edge.measuring.many import find_videos, measure_many
+from rppg_edge.painting import Person, painted_scene
 from rppg_edge.support.workers import map_in_processes
 from tests.io.tools import RATE_BPM, cut, face_frames, run, start, write
 
@@ -95,7 +97,9 @@ def test_leaving_early_with_many_jobs_to_go_stops_the_pool_quietly():
 
 
 def test_an_interruption_keeps_the_rows_so_far_and_fails(folder, tmp_path):
-    with start("measure", *[folder / "=1+1.mp4"] * 500, "--jobs", 2, "--summary", tmp_path / "a.csv") as process:
+    for index in range(200):
+        shutil.copy(folder / "=1+1.mp4", tmp_path / f"{index}.mp4")
+    with start("measure", tmp_path, "--jobs", 2, "--summary", tmp_path / "a.csv") as process:
         process.stdout.readline()
         process.send_signal(signal.SIGTERM)
         _, log = process.communicate()
@@ -110,6 +114,23 @@ def test_a_folder_of_frames_stays_one_source_though_it_holds_a_video(clip, tmp_p
     for index in range(150):
         (tmp_path / f"{33 * index}ms.png").touch()
     assert find_videos(tmp_path) == [str(tmp_path)]
+
+
+def test_a_video_that_is_named_twice_is_measured_once(folder, tmp_path):
+    dark = folder / "more/dark.mp4"
+    (tmp_path / "link.mp4").symlink_to(dark)
+    names = [dark, dark.parent, folder / "more/../more/dark.mp4", tmp_path / "link.mp4", dark]
+    assert [result.source for result in measure_many(names, jobs=1)] == [str(dark)]
+
+
+def test_a_region_limits_who_is_measured(tmp_path):
+    people = [Person(70, lambda _: (70, 80), 88), Person(100, lambda _: (230, 80), 88)]
+    clip = write(tmp_path / "a.mp4", painted_scene(people, np.arange(30) / 15, 300, 160))
+    [right] = measure(clip, region=(0.5, 0, 0.5, 1)).faces
+    [[left]] = (result.faces for result in measure_many([clip], jobs=1, region=(0, 0, 0.5, 1)))
+    [printed] = json.loads(run("measure", clip, "--region", "0.5,0,0.5,1", "--json").stdout)["faces"]
+    assert [x + width / 2 for x, _, width, _ in (left.box, right.box)] == pytest.approx([70, 230], abs=10)
+    assert printed["box"] == list(right.box)
 
 
 def test_measure_takes_frames_on_the_caller_s_clock_and_an_engine(frames):

@@ -57,6 +57,13 @@ def test_a_recording_is_replaced_only_when_asked_and_only_once_frames_come(frame
     assert len(read(path)) == 4
 
 
+def test_of_two_recordings_started_together_on_one_name_one_is_refused(frames, tmp_path):
+    clip, path = write(tmp_path / "a.mp4", frames[:30]), tmp_path / "a.mkv"
+    with start("record", clip, "-o", path) as first, start("record", clip, "-o", path) as second:
+        assert sorted([first.wait(), second.wait()]) == [0, 2]
+    assert len(read(path)) == 30
+
+
 @needs_gstreamer
 def test_a_killed_recording_keeps_its_frames(tmp_path):
     path = tmp_path / "a.mkv"
