@@ -103,8 +103,11 @@ class Subscriber:
     def availability(self):
         return [message.payload.decode() for message in self.messages if message.topic == "rppg-edge/available"]
 
+    def records(self, topic):
+        return [json.loads(message.payload) for message in self.messages if message.topic == f"rppg-edge/{topic}"]
+
     def readings(self, camera):
-        return [json.loads(m.payload) for m in self.messages if m.topic == f"rppg-edge/{camera}/readings"]
+        return self.records(f"{camera}/readings")
 
     def close(self):
         self.client.disconnect()
@@ -140,7 +143,7 @@ class Service:
         return self.get("health")["cameras"][name]
 
     def workers(self):
-        """The cameras' processes, which are forked by a child of the service."""
+        """The cameras' and engines' processes, which are forked by a child of the service."""
         return [pid for child in descendants(self.process.pid) for pid in descendants(child)]
 
     def kill(self):

@@ -5,13 +5,14 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from rppg_edge.errors import InputError
+from rppg_edge.faces.region import checked_region
 from rppg_edge.sources.redaction import redact
 
 if sys.version_info >= (3, 11):
@@ -45,6 +46,17 @@ _TOPIC: _Rule = (
     lambda value: _TEXT[1](value) and value.isprintable() and re.fullmatch(r"(?!\$)[^+#]{1,200}", value),
 )
 _TOKEN: _Rule = ("ASCII text with no spaces", lambda value: type(value) is str and re.fullmatch(r"[!-~]+", value))
+_CLIENT_ID: _Rule = ("1 to 200 characters", lambda value: _TEXT[1](value) and value.isprintable() and len(value) <= 200)
+
+
+def _is_region(value: object) -> bool:
+    try:
+        return bool(checked_region(value))
+    except InputError:
+        return False
+
+
+_REGION: _Rule = ("[x, y, width, height] in shares of the frame, such as [0, 0, 0.5, 1] for its left half", _is_region)
 
 
 def _key(rule: _Rule, default: Any = MISSING) -> Any:
@@ -56,6 +68,7 @@ class HttpConfig:
     host: str = _key(_TEXT, "127.0.0.1")
     port: int = _key(_PORT, 8643)
     token: str | None = _key(_TOKEN, None)
+    preview: bool = _key(_SWITCH, False)
 
 
 @dataclass(frozen=True)
@@ -67,6 +80,8 @@ class MqttConfig:
     ca_file: str | None = _key(_TEXT, None)
     cert_file: str | None = _key(_TEXT, None)
     key_file: str | None = _key(_TEXT, None)
+    client_id: str | None = _key(_CLIENT_ID, None)
+    home_assistant: bool = _key(_SWITCH, False)
 
 
 @dataclass(frozen=True)
@@ -82,6 +97,9 @@ class CameraConfig:
     timeout: float = _key(_POSITIVE, 5.0)
     duration: float | None = _key(_POSITIVE, None)
     loop: bool = _key(_SWITCH, False)
+    region: Sequence[float] | None = _key(_REGION, None)
+    ca_file: str | None = _key(_TEXT, None)
+    verify_tls: bool = _key(_SWITCH, True)
 
 
 @dataclass(frozen=True)

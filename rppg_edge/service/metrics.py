@@ -9,6 +9,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4"
 # A key of a camera's or the broker's health: (metric, help)
 _OF_CAMERA = {
     "up": ("camera_up", "Whether frames are coming."),
+    "faulty": ("camera_fault", "Whether it is overloaded, or its picture is frozen, or its clock is wrong."),
     "faces": ("faces", "Faces in view."),
     "lag_s": ("camera_lag_seconds", "How far measuring has fallen behind the camera."),
     "frames": ("frames_total", "Frames measured."),
@@ -26,7 +27,10 @@ _Sample = tuple[dict[str, str], float]
 
 
 def format_metrics(health: dict[str, Any]) -> str:
-    cameras = {name: camera | {"up": camera["state"] == "running"} for name, camera in health["cameras"].items()}
+    cameras = {
+        name: camera | {"up": camera["state"] == "running", "faulty": bool(camera["fault"])}
+        for name, camera in health["cameras"].items()
+    }
     families = [
         _family(metric, meaning, (({"camera": name}, camera[key]) for name, camera in cameras.items()))
         for key, (metric, meaning) in _OF_CAMERA.items()

@@ -5,9 +5,12 @@ import logging
 import socket
 import ssl
 import sys
+import time
+from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from threading import Lock
+from threading import Condition
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -17,30 +20,53 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from rppg_edge.service.config import ConfigError, MqttConfig
 
-MOST_WAITING = 256  # messages of about 1 kB; the client's own queue has no limit
+MOST_WAITING = 1024  # messages of about 1 kB
+OLDEST_S = 2.0  # a message that has waited longer is dropped
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _KEEPALIVE_S = 15  # a broker sends the last will after 1.5 times this much silence
 _LONGEST_RETRY_S = 4
 _GOODBYE_S = 2.0
+# A rival with our id connects again within its longest retry, and the broker then closes our connection.
+_BRIEF_S, _BRIEF_CONNECTIONS = 2.0 * _LONGEST_RETRY_S, 2
+_RIVAL = (
+    "the broker closes each connection within seconds, as it does when another service has the same client id; "
+    "give each service its own mqtt.topic_prefix and mqtt.client_id"
+)
+_STALLED = "the broker does not answer"
+_REMEDIES = {
+    "Unsupported protocol version": "let it accept MQTT 3.1.1",
+    "Client identifier not valid": "set mqtt.client_id to one that it accepts",
+    "Server unavailable": "look in the broker's log",
+    "Bad user name or password": "check mqtt.username and mqtt.password",
+}
 
 _log = logging.getLogger(__name__)
 
 
 class Publisher:
-    """Checks its settings when made, and connects inside a `with` block."""
+    """Checks its settings when made, and connects inside a `with` block.
+
+    A message that is in a socket cannot be taken back, and a stalled broker would deliver it whenever it woke. So
+    messages wait here until the broker has answered a probe. That is a request to unsubscribe, which needs no rights.
+    """
 
     def __init__(self, config: MqttConfig, folder: Path) -> None:
         url = _parse(config.url)
         self._address = url.hostname or "", url.port or _PORTS[url.scheme]
-        self._prefix = config.topic_prefix.rstrip("/")
-        self._availability = f"{self._prefix}/available"
-        self._lock = Lock()
-        self._connected = False
+        self.prefix = config.topic_prefix.rstrip("/")
+        self._availability = f"{self.prefix}/available"
+        self._lock = Condition()
+        self._waiting: deque[tuple[float, str, str]] = deque()  # since when, topic and payload
+        self._retained: dict[str, str] = {}
+        self._connected_s: float | None = None
+        self._probed_s: float | None = None  # of the probe that has no answer yet
         self._error: str | None = None
-        self._waiting = self._published = self._dropped = 0
+        self._logged: tuple[bool, str | None] = False, None
+        self._published = self._dropped = self._brief_connections = 0
 
         # Under a constant id, a new connection ends a stale one, whose will then comes before our "online".
-        client = self._client = Client(CallbackAPIVersion.VERSION2, f"{self._prefix}@{socket.gethostname()}")
+        client_id = config.client_id or f"{self.prefix}@{socket.gethostname()}"
+        client = self._client = Client(CallbackAPIVersion.VERSION2, client_id)
         username, password = (
             config.username or unquote(url.username or ""),
             config.password or unquote(url.password or ""),
@@ -55,10 +81,11 @@ class Publisher:
             raise ConfigError(f"mqtt.{given}: it is only for TLS; start mqtt.url with mqtts://")
         client.will_set(self._availability, "offline", qos=1, retain=True)
         client.reconnect_delay_set(1, _LONGEST_RETRY_S)
+        client.on_socket_open = lambda _, __, line: line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
         client.on_connect = self._on_connect
-        client.on_connect_fail = lambda *_: self._set_state(f"cannot connect: {sys.exc_info()[1]}")
-        client.on_disconnect = lambda *_: self._set_state(self._error or "the connection was closed")
-        client.on_publish = self._on_publish
+        client.on_connect_fail = lambda *_: self._on_loss(f"cannot connect: {sys.exc_info()[1]}")
+        client.on_disconnect = lambda *_: self._on_loss(None)
+        client.on_unsubscribe = self._on_answer
 
     def __enter__(self) -> "Publisher":
         self._client.connect_async(*self._address, keepalive=_KEEPALIVE_S)
@@ -66,44 +93,90 @@ class Publisher:
         return self
 
     def __exit__(self, *_: object) -> None:
+        with self._lock:  # the faces' last readings go first
+            self._lock.wait_for(lambda: not self._waiting, _GOODBYE_S)
         self._client.on_disconnect = None
         with suppress(RuntimeError):  # not connected
             self._client.publish(self._availability, "offline", qos=1, retain=True).wait_for_publish(_GOODBYE_S)
         self._client.disconnect()  # its thread is a daemon, and joining it could wait for a stalled broker
 
     def publish(self, topic: str, record: dict[str, Any]) -> None:
+        """Send a record under the prefix, soon or never."""
         with self._lock:
-            if not self._connected or self._waiting >= MOST_WAITING:
+            self._note_state()
+            if self._connected_s is None:
                 self._dropped += 1
                 return
-            self._waiting += 1
-        self._client.publish(f"{self._prefix}/{topic}", json.dumps(record))
+            self._waiting.append((time.monotonic(), f"{self.prefix}/{topic}", json.dumps(record)))
+            self._drop_old()
+            if self._probed_s is None:
+                self._probed_s = time.monotonic()
+                self._client.unsubscribe(self._availability)
+
+    def retain(self, messages: Mapping[str, str]) -> None:
+        """Have the broker keep these payloads, by whole topic, and clear the rest. Each connection repeats them."""
+        with self._lock:
+            for topic, payload in (dict.fromkeys(self._retained, "") | dict(messages)).items():  # "" clears one
+                if payload != self._retained.get(topic) and self._connected_s is not None:
+                    self._client.publish(topic, payload, retain=True)
+                self._retained[topic] = payload
 
     def health(self) -> dict[str, Any]:
         with self._lock:
-            counts = {"published": self._published, "dropped": self._dropped}
-            return {"connected": self._connected, "error": self._error} | counts
+            connected, error = self._note_state()
+            return {"connected": connected, "error": error, "published": self._published, "dropped": self._dropped}
 
     def _on_connect(self, client: Client, _: object, __: object, reason: ReasonCode, ___: object) -> None:
         if reason.is_failure:
-            self._set_state(f"the broker refused: {reason}; check mqtt.username and mqtt.password")
+            whom = "this mqtt.username with its mqtt.password" if client.username else "clients with no mqtt.username"
+            remedy = _REMEDIES.get(str(reason), f"check that it admits {whom}, and this mqtt.client_id")
+            self._on_loss(f"the broker refused: {reason}; {remedy}")
             return
-        client.publish(self._availability, "online", retain=True)
-        self._set_state(None)
-
-    def _on_publish(self, *_: object) -> None:
         with self._lock:
-            self._waiting = max(self._waiting - 1, 0)
-            self._published += 1
+            for topic, payload in (self._retained | {self._availability: "online"}).items():
+                client.publish(topic, payload, retain=True)
+            self._connected_s, self._error = time.monotonic(), None
+            self._note_state()
 
-    def _set_state(self, error: str | None) -> None:
+    def _on_answer(self, client: Client, *_: object) -> None:
         with self._lock:
-            changed = self._connected == bool(error) or error != self._error
-            self._connected, self._error = not error, error
-            self._dropped += self._waiting  # the client empties its queue before it reconnects
-            self._waiting = 0
-        if changed:
+            self._drop_old()
+            self._published += len(self._waiting)
+            while self._waiting:
+                client.publish(*self._waiting.popleft()[1:])
+            self._probed_s = None
+            self._lock.notify_all()
+
+    def _on_loss(self, error: str | None) -> None:
+        with self._lock:
+            brief = self._connected_s is not None and time.monotonic() - self._connected_s < _BRIEF_S
+            self._brief_connections = self._brief_connections + 1 if brief else 0
+            self._error = error or self._error or "the connection was closed"
+            self._connected_s = self._probed_s = None
+            self._dropped += len(self._waiting)
+            self._waiting.clear()
+            self._note_state()
+
+    def _drop_old(self) -> None:
+        while self._waiting and (
+            len(self._waiting) > MOST_WAITING or time.monotonic() - self._waiting[0][0] > OLDEST_S
+        ):
+            self._waiting.popleft()
+            self._dropped += 1
+
+    def _note_state(self) -> tuple[bool, str | None]:
+        """Whether the broker can be relied on, and why not. A change is logged."""
+        now_s, error = time.monotonic(), self._error
+        settled = self._connected_s is not None and now_s - self._connected_s >= _BRIEF_S
+        if self._brief_connections >= _BRIEF_CONNECTIONS and not settled:
+            error = _RIVAL
+        elif self._probed_s is not None and now_s - self._probed_s > OLDEST_S:
+            error = _STALLED
+        state = self._connected_s is not None and not error, error
+        if state != self._logged:
+            self._logged = state
             _log.info("MQTT is %s", f"down: {error}" if error else "connected")
+        return state
 
 
 def _parse(text: str) -> SplitResult:
@@ -123,6 +196,8 @@ def _tls(config: MqttConfig, folder: Path) -> ssl.SSLContext:
     blamed = "mqtt.ca_file"
     try:
         context = ssl.create_default_context(cafile=ca)
+        # Python 3.13 turns this on, and so refuses a home-made CA that names no key usage.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if cert:
             blamed = "mqtt.cert_file or mqtt.key_file"
             context.load_cert_chain(cert, key, password="")  # or OpenSSL would ask for one at the terminal

@@ -58,6 +58,8 @@ def test_secrets_come_from_the_environment_and_are_hidden(tmp_path):
         (DOOR + "max_faces = true", "cameras.door.max_faces"),
         (DOOR + "max_faces = 1\nmax-faces = 2", "cameras.door: .*twice"),
         (DOOR + "fps = nan", "cameras.door.fps"),
+        (DOOR + "region = [0, 0, 640, 480]", "cameras.door.region: .*shares"),
+        (DOOR + '[mqtt]\nurl = "mqtt://127.0.0.1"\nclient_id = ""', "mqtt.client_id"),
         (DOOR + 'model = "${UNSET}"', "cameras.door.model: .*UNSET"),
         (DOOR + '[http]\nport = "80"', "http.port"),
         (DOOR + '[http]\ntoken = "hunter2 "', "http.token"),
@@ -81,7 +83,10 @@ def test_a_mistake_is_named(tmp_path, toml, named):
         (DOOR + 'backend = "gpu"', "cameras.door.backend"),
         (DOOR + 'detector = "best"', "cameras.door.detector"),
         ('[cameras.door]\nsource = "ftp://a:hunter2@127.0.0.1/"', "cameras.door.source"),
-        ('[cameras.door]\nsource = "rtsp://a:hunter2@127.0.0.1/"\nfps = 30', "cameras.door.fps"),
+        ("[cameras.door]\nsource = 7\nfps = 30", "cameras.door.fps"),
+        ('[cameras.door]\nsource = "/dev/video77"\nfps = 30', "cameras.door.fps"),
+        ('[cameras.door]\nsource = "rtsp://a:hunter2@127.0.0.1/"\nverify_tls = false', "cameras.door.verify_tls"),
+        ('[cameras.door]\nsource = "rtsps://a:hunter2@127.0.0.1/"\nca_file = "none.pem"', "cameras.door.ca_file"),
         ('host = "0.0.0.0"\n' + DOOR, "http.token"),
         (DOOR + '[mqtt]\nurl = "http://a:hunter2@127.0.0.1"', "mqtt.url"),
         (DOOR + '[mqtt]\nurl = "mqtt://a:hunter2/@127.0.0.1"', "mqtt.url"),
@@ -107,7 +112,7 @@ def test_the_command_gives_one_line_and_status_2(tmp_path):
 def test_any_value_under_any_key_is_taken_or_named(tmp_path):
     values = ["0", "-1", "2.5", "inf", "true", '""', '"x"', '"\\u0000"', "[]", "{}", "{a = 1}", "1979-05-27", '"${"']
     keys = ["http", "mqtt", "cameras", "http.port", "http.token", "mqtt.url", "mqtt.topic_prefix", "cameras.b"]
-    keys += [f"cameras.a.{key}" for key in ("model", "max_faces", "fps", "loop", "source.x")]
+    keys += [f"cameras.a.{key}" for key in ("model", "max_faces", "fps", "loop", "region", "source.x")]
     dice, taken = random.Random(0), 0
     for _ in range(300):
         lines = ['cameras.a.source = "a"', *(f"{key} = {dice.choice(values)}" for key in dice.sample(keys, 1))]

@@ -1,36 +1,73 @@
 import signal
+import socket
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
 
 from benchmarks.systems.programs import Subscriber, eventually
 from rppg_edge.service.config import MqttConfig
-from rppg_edge.service.mqtt import MOST_WAITING, Publisher
+from rppg_edge.service.mqtt import MOST_WAITING, OLDEST_S, Publisher
 
 
-def test_a_stalled_broker_costs_a_bounded_queue_and_is_used_again(broker, tmp_path):
-    stalled, record = broker(), {"filler": "x" * 2000}
-    with Publisher(MqttConfig(stalled.url), tmp_path) as publisher:
-        eventually(lambda: publisher.health()["connected"])
+def test_a_stalled_broker_is_named_and_gets_nothing_old_when_it_wakes(broker, tmp_path):
+    stalled = broker()
+    with Publisher(MqttConfig(stalled.url), tmp_path) as publisher, closing(Subscriber(stalled)) as subscriber:
+        eventually(lambda: publisher.publish("hall/readings", {}) or subscriber.readings("hall"))
+        eventually(lambda: publisher._probed_s is None)
         stalled.process.send_signal(signal.SIGSTOP)
-        for _ in range(20_000):  # 40 MB, far more than the kernel's buffers take
-            publisher.publish("door/readings", record)
-        assert publisher.health()["dropped"] > 10_000
-        assert len(publisher._client._out_packet) <= MOST_WAITING + 2
+        for _ in range(MOST_WAITING + 500):
+            publisher.publish("old/readings", {})
+        assert publisher.health()["dropped"] >= 500
+        time.sleep(OLDEST_S + 0.1)
+        assert (publisher.health()["connected"], publisher.health()["error"]) == (False, "the broker does not answer")
 
         stalled.process.send_signal(signal.SIGCONT)
-        with closing(Subscriber(stalled)) as subscriber:
-            eventually(lambda: publisher.publish("hall/readings", {}) or subscriber.readings("hall"))
+        eventually(lambda: publisher.publish("new/readings", {}) or subscriber.readings("new"))
+        assert not subscriber.readings("old")
+        assert publisher.health()["dropped"] >= MOST_WAITING + 500
+
+
+def test_the_last_readings_go_before_the_goodbye(broker, tmp_path):
+    with closing(Subscriber(mosquitto := broker())) as subscriber:
+        with Publisher(MqttConfig(mosquitto.url), tmp_path) as publisher:
+            eventually(subscriber.availability)
+            publisher.publish("door/readings", {})
+        eventually(lambda: subscriber.availability()[-1] == "offline")
+    assert [message.payload for message in subscriber.messages] == [b"online", b"{}", b"offline"]
+
+
+def test_two_services_with_one_id_say_so_and_one_with_its_own_is_left_alone(broker, tmp_path):
+    url = broker().url
+    with (
+        Publisher(MqttConfig(url, client_id="ward-3"), tmp_path) as apart,
+        Publisher(MqttConfig(url), tmp_path) as one,
+        Publisher(MqttConfig(url), tmp_path) as other,
+    ):
+        eventually(lambda: all("same client id" in str(each.health()["error"]) for each in (one, other)))
+        assert not one.health()["connected"]
+        assert (apart.health()["connected"], apart.health()["error"]) == (True, None)
+
+
+@pytest.mark.parametrize(("code", "remedy"), [(2, "mqtt.client_id"), (3, "broker's log"), (5, "no mqtt.username")])
+def test_a_refusal_that_is_not_about_the_password_does_not_blame_it(tmp_path, code, remedy):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        config = MqttConfig(f"mqtt://127.0.0.1:{listener.getsockname()[1]}")
+        with Publisher(config, tmp_path) as publisher, listener.accept()[0] as connection:
+            connection.recv(999)
+            connection.sendall(bytes([0x20, 2, 0, code]))  # CONNACK
+            error = eventually(lambda: publisher.health()["error"])
+    assert remedy in error
+    assert "password" not in error
 
 
 @pytest.fixture
-def guarded(broker, tmp_path):
+def guarded(broker, certify, tmp_path):
     """A broker that wants TLS, a client's certificate and a password."""
-    for name in ("broker", "client", "stranger"):
-        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -addext subjectAltName=IP:127.0.0.1"
-        files = f"-subj /CN={name} -keyout {name}.key -out {name}.pem"
-        subprocess.run(["openssl", *request.split(), *files.split()], cwd=tmp_path, check=True, capture_output=True)
+    for name in ("ca", "client", "stranger"):
+        certify(name)
+    certify("broker", signer="ca")
     subprocess.run(["mosquitto_passwd", "-b", "-c", tmp_path / "passwords", "kiosk", "hunter2"], check=True)
     files = {"certfile": "broker.pem", "keyfile": "broker.key", "cafile": "client.pem", "password_file": "passwords"}
     return broker("require_certificate true", *(f"{key} {tmp_path / name}" for key, name in files.items()))
@@ -47,7 +84,7 @@ def guarded(broker, tmp_path):
     ],
 )
 def test_tls_and_passwords(guarded, tmp_path, change, error):
-    settings = {"ca_file": "broker.pem", "cert_file": "client.pem", "key_file": "client.key", "password": "hunter2"}
+    settings = {"ca_file": "ca.pem", "cert_file": "client.pem", "key_file": "client.key", "password": "hunter2"}
     settings |= change
     config = MqttConfig(f"mqtts://{settings.pop('host', '127.0.0.1')}:{guarded.port}", "kiosk", **settings)
     with Publisher(config, tmp_path) as publisher:

@@ -1,12 +1,16 @@
 import os
+import re
 import shutil
 import signal
+import ssl
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
+from socketserver import BaseRequestHandler, ThreadingTCPServer
+from threading import Thread
 from urllib.error import HTTPError
 
 import pytest
@@ -14,12 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.systems.programs import RtspServer, Subscriber, descendants, eventually, is_alive
 from tests.io.conftest import system_gi  # noqa: F401
-from tests.io.tools import RATE_BPM, face_frames, write
-
-
-@pytest.fixture(scope="module")
-def clip(tmp_path_factory):
-    return write(tmp_path_factory.mktemp("clip") / "face.mp4", face_frames(20, frame_rate_hz=15))
+from tests.io.tools import RATE_BPM
 
 
 def rates(readings):
@@ -118,6 +117,8 @@ def test_a_file_plays_at_its_own_speed_and_ends(serve, clip):
     assert time.monotonic() - started_s > 2.9
     assert (service.camera("door")["frames"], service.get("readings")) == (45, [])
     assert service.get("health")["status"] == "ok"
+    with pytest.raises(HTTPError, match="404"):  # pictures are off
+        service.text("picture?camera=door")
     for headers in ({"Host": "other.example"}, {"Origin": "http://other.example"}):
         with pytest.raises(HTTPError, match="403"):
             service.text("readings", **headers)
@@ -125,12 +126,33 @@ def test_a_file_plays_at_its_own_speed_and_ends(serve, clip):
 
 def test_a_token_guards_every_path(serve):
     service = serve('token = "${TOKEN}"\n[cameras.door]\nsource = "none.mp4"', TOKEN="sesame")
-    for path in ("readings", "health", "metrics"):
+    for path in ("readings", "health", "metrics", "overview", "picture?camera=door", "readings?token=sesame"):
         for wrong in ("", "Bearer", "Bearer sesam", "Basic sesame", "Bearer s\xe9same"):
             with pytest.raises(HTTPError, match="401"):
                 service.text(path, Authorization=wrong)
+    for path in ("readings", "health", "metrics"):
         assert service.text(path, Authorization="Bearer sesame", Host="proxy.example")
     assert "sesame" not in service.log()
+
+
+def test_a_camera_s_certificate_is_verified_unless_the_file_says_otherwise(serve, certify, tmp_path, ending):
+    certify("camera")
+    context, asked = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), set()
+    context.load_cert_chain(tmp_path / "camera.pem", tmp_path / "camera.key")
+
+    class Camera(BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError), context.wrap_socket(self.request, server_side=True) as connection:
+                asked.update(re.findall(r"/(\w+) RTSP", connection.recv(999).decode()))
+
+    camera = ending.enter_context(ThreadingTCPServer(("127.0.0.1", 0), Camera))
+    Thread(target=camera.serve_forever, daemon=True).start()
+    ending.callback(camera.shutdown)
+    keys = {"plain": "", "trusted": 'ca_file = "camera.pem"', "unverified": "verify_tls = false"}
+    url = f"rtsps://127.0.0.1:{camera.server_address[1]}"
+    service = serve("".join(f'[cameras.{name}]\nsource = "{url}/{name}"\n{key}\n' for name, key in keys.items()))
+    eventually(lambda: "certificate" in str(service.camera("plain")["error"]) and len(asked) > 1)
+    assert asked == {"trusted", "unverified"}
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
