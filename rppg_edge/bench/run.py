@@ -1,37 +1,46 @@
-"""One benchmark run. It happens in a new process, so that start-up time and memory are the pipeline's alone."""
+"""One benchmark run. Each camera has a new process, so that start-up time and memory are the pipeline's alone."""
 
 import itertools
 import multiprocessing
+import random
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, wait
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, wait
+from contextlib import ExitStack
 from dataclasses import dataclass
+from multiprocessing.synchronize import Barrier
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import BrokenBarrierError
 from typing import Any
 
 import numpy as np
 
 from rppg_edge.bench import machine
 from rppg_edge.bench.power import PowerLog
-from rppg_edge.bench.scene import FRAME_RATE_HZ, Scene, as_camera_gives
+from rppg_edge.bench.report import FrameCosts, Played, summarise
+from rppg_edge.bench.scene import FRAME_RATE_HZ, LOOP_S, Scene, as_camera_gives
 from rppg_edge.bench.stages import StageClock
 from rppg_edge.engines.backends import GPU_BACKENDS
+from rppg_edge.engines.base import Engine
 from rppg_edge.engines.manifest import StreamSpec
-from rppg_edge.faces.detectors.threads import opencv_on_this_thread
+from rppg_edge.engines.select import open_engine
+from rppg_edge.engines.sharing import EngineServer, RemoteEngine, is_worth_sharing
+from rppg_edge.errors import BackendError
 from rppg_edge.frames import Frame
 from rppg_edge.monitor import Monitor
 from rppg_edge.support.arrays import Floats, Pixels
+from rppg_edge.support.threads import opencv_on_this_thread
 
-FORMAT_VERSION = 1
 H264 = "h264"
-STAGES = ("decode", "detect", "track", "crop", "transfer", "engine", "vitals", "push", "end_to_end")
-_SLOW_LIMIT_S = 30.0  # a phase ends early, at a step of the model, once it has taken this long
+_SLOW_LIMIT_S = 30.0  # a phase ends early once it has taken this long, beyond the time that its pace takes
 _MOST_FACES_IN_A_VIDEO = 8
 _TRANSFERS = 100
 _POWER_PERIOD_S = 0.4
 
-_Inputs = Iterator[tuple[Pixels | Frame, float, dict[str, float]]]  # frame, time, and what it cost to get
+_Inputs = Iterator[tuple[Pixels | Frame, float, FrameCosts]]  # frame, time, and what it cost to get
+
+_together: Barrier  # in a camera's process: where the cameras wait for each other between phases
 
 
 @dataclass(frozen=True)
@@ -43,74 +52,122 @@ class Settings:
     input_format: str = H264  # or a pixel format, for frames straight from a camera
     seconds: float = 30.0  # of video, pushed as fast as it will go
     warm_up_s: float = 8.0  # of video: by then the faces are found and readings have rates
-    live_s: float = 3.0  # of video at the camera's own pace, for power and idle CPU
+    live_s: float = 3.0  # of video at the camera's own pace, for power, idle CPU and latency
     video: Path | None = None  # played again and again in place of the scene
+    cameras: int | None = None  # streams at once, arranged as the service arranges them
+
+
+@dataclass(frozen=True)
+class _Setup:
+    """What is made ready for the cameras."""
+
+    clip: Path
+    stored_frames: Path | None
+    engine_address: Path | None
+    launched: float
 
 
 def run_bench(settings: Settings) -> dict[str, Any]:
     """The report, as `rppg-edge bench --json` prints it. A script must call this under its `__main__` guard."""
-    with TemporaryDirectory() as folder, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        clip = settings.video or Path(folder) / "scene.mp4"
-        if settings.input_format == H264 and not settings.video:
-            settings.scene.write(clip)
-        power = PowerLog()
-        job = pool.submit(_measure, settings, clip, time.time())
-        while not wait([job], _POWER_PERIOD_S).done:
+    count, processes, power = settings.cameras or 1, multiprocessing.get_context("spawn"), PowerLog()
+    together = processes.Barrier(count)
+    with ExitStack() as stack:
+        setup = _prepare(settings, Path(stack.enter_context(TemporaryDirectory())), stack)
+        pool = stack.enter_context(ProcessPoolExecutor(count, processes, _join, (together,)))
+        jobs = [pool.submit(_measure, settings, setup, index) for index in range(count)]
+        while wait(jobs, _POWER_PERIOD_S).not_done:
             power.sample()
-        report, live_span = job.result()
-    report["live"]["power_w"] = power.mean_w(*live_span)
+        # The failure that broke the barrier comes first.
+        jobs.sort(key=lambda job: isinstance(job.exception(), BrokenBarrierError | None))
+        if isinstance(jobs[0].exception(), BrokenExecutor):
+            raise BackendError("a camera's process was killed, most likely for lack of memory; try a lighter run")
+        played = [job.result() for job in jobs]
+    engine_mb = machine.peak_memory_mb() if setup.engine_address else None
+    report = summarise(played, engine_mb, side_by_side=settings.cameras is not None)
+    report["live"]["power_w"] = power.mean_w(*played[0].live_span)
     return report
 
 
-def _measure(settings: Settings, clip: Path, launched: float) -> tuple[dict[str, Any], tuple[float, float]]:
+def _prepare(settings: Settings, folder: Path, stack: ExitStack) -> _Setup:
+    clip, stored_frames, address, launched = settings.video or folder / "scene.mp4", None, None, time.time()
+    if settings.cameras:
+        engine = stack.enter_context(open_engine(settings.model, settings.backend))
+        if is_worth_sharing(engine):
+            address = folder / "engine"
+            stack.enter_context(EngineServer(engine, address))
+    opening_s = time.time() - launched
+    if settings.input_format == H264 and not settings.video:
+        settings.scene.write(clip)
+    elif settings.input_format != H264 and settings.cameras:  # making frames would take the other cameras' CPU
+        stored_frames = folder / "frames.npy"
+        frames = (np.asarray(frame) for frame, _, _ in _made(settings, clip))
+        first = next(frames)
+        stored = np.lib.format.open_memmap(stored_frames, "w+", first.dtype, (LOOP_S * FRAME_RATE_HZ, *first.shape))
+        for place, frame in zip(stored, itertools.chain([first], frames), strict=False):
+            place[:] = frame
+    return _Setup(clip, stored_frames, address, time.time() - opening_s)
+
+
+def _join(together: Barrier) -> None:
+    global _together
+    _together = together
+
+
+def _measure(settings: Settings, setup: _Setup, index: int) -> Played:
     clock = StageClock()
     max_faces = _MOST_FACES_IN_A_VIDEO if settings.video else max(4, settings.scene.faces)
-    with Monitor(settings.model, settings.backend, settings.detector, max_faces, timer=clock.time) as monitor:
-        start_up_s = time.time() - launched
-        inputs = _inputs(settings, clip)
+    with ExitStack() as stack:
+        stack.push(lambda failure, *_: failure and _together.abort())
+        address = setup.engine_address
+        engine = stack.enter_context(
+            RemoteEngine(address) if address else open_engine(settings.model, settings.backend)
+        )
+        monitor = Monitor(engine=engine, detector=settings.detector, max_faces=max_faces, timer=clock.time)
+        stack.enter_context(monitor)
+        start_up_s = time.time() - setup.launched
+        inputs = _inputs(settings, setup)
         _play(monitor, clock, inputs, settings, settings.warm_up_s)
+        _together.wait()
+        engine_cpu_s = [_shared_cpu_s(engine)]
         frames = _play(monitor, clock, inputs, settings, settings.seconds)
+        _together.wait()
+        engine_cpu_s.append(_shared_cpu_s(engine))
+        time.sleep(random.Random(index).random() if index else 0)  # real cameras do not keep step
         live_start = time.time()
         live = _play(monitor, clock, inputs, settings, settings.live_s, paced=True)
-        live_span = live_start, time.time()
-        memory_mb = machine.peak_memory_mb()
+        live_span, memory_mb = (live_start, time.time()), machine.peak_memory_mb()
+        _together.wait()
+        engine_cpu_s.append(_shared_cpu_s(engine))
 
-        manifest, backend = monitor.engine.manifest, monitor.engine.backend
-        stages: dict[str, Any] = {stage: _stage(_column(frames, stage), len(frames)) for stage in STAGES}
-        on_gpu = backend in GPU_BACKENDS
-        if on_gpu and stages["engine"]:
-            calls = np.resize(_transfers_s(manifest.spec, len(monitor.faces) or 1), stages["engine"]["calls"])
-            stages["transfer"] = _stage(calls, len(frames))
-        frames_per_s = len(frames) / _column(frames, "end_to_end").sum()
-        report = {
-            "format_version": FORMAT_VERSION,
+        manifest, on_gpu = engine.manifest, engine.backend in GPU_BACKENDS
+        transfers_s = _transfers_s(manifest.spec, len(monitor.faces) or 1) if on_gpu and not index else None
+        about = {
             "model": manifest.model,
             "random_weights": bool(manifest.provenance.get("random_weights")),
-            "backend": backend,
+            "backend": engine.backend,
             "precision": manifest.precision,
             "detector": monitor.detector_name,
             "input": settings.video.name if settings.video and settings.input_format == H264 else settings.input_format,
-            **_seen(settings, monitor, clip),
-            "frames": len(frames),
-            "faces_tracked": float(_column(frames, "faces").mean()),
-            "readings": int(_column(frames, "readings").sum()),
-            "readings_with_rate": int(_column(frames, "rates").sum()),
-            "stages": stages,
-            "pulse_delay": _pulse_delay(frames, manifest.spec),
-            "cpu_ms_per_frame": _mean_ms(frames, "cpu"),
-            "frames_per_s": float(frames_per_s),
-            "streams_at_30_fps": int(frames_per_s // FRAME_RATE_HZ),
-            "live": {"cpu_ms_per_frame": _mean_ms(live, "cpu"), "idle_cpu_ms_per_frame": _mean_ms(live, "idle_cpu")},
-            "start_up_s": start_up_s,
-            "peak_memory_mb": memory_mb,
-            "machine": machine.describe(on_gpu),
+            **_seen(settings, monitor, setup.clip),
+            "machine": None if index else machine.describe(on_gpu),
         }
-    return report, live_span
+    return Played(
+        about, manifest.spec, frames, live, live_span, transfers_s, start_up_s, memory_mb, np.diff(engine_cpu_s)
+    )
 
 
-def _inputs(settings: Settings, clip: Path) -> _Inputs:
-    if settings.input_format == H264:
-        return _decoded(clip)
+def _shared_cpu_s(engine: Engine) -> float:
+    return engine.cpu_s() if isinstance(engine, RemoteEngine) else 0.0
+
+
+def _inputs(settings: Settings, setup: _Setup) -> _Inputs:
+    if setup.stored_frames:
+        frames = np.load(setup.stored_frames, mmap_mode="r")
+        return ((np.asarray(frames[index % len(frames)]), index / FRAME_RATE_HZ, {}) for index in itertools.count())
+    return _decoded(setup.clip) if settings.input_format == H264 else _made(settings, setup.clip)
+
+
+def _made(settings: Settings, clip: Path) -> _Inputs:
     pictures = (
         ((frame.to_bgr(), time_s) for frame, time_s in _looped(clip)) if settings.video else settings.scene.frames()
     )
@@ -155,10 +212,10 @@ def _seen(settings: Settings, monitor: Monitor, clip: Path) -> dict[str, int]:
 
 def _play(
     monitor: Monitor, clock: StageClock, inputs: _Inputs, settings: Settings, seconds: float, paced: bool = False
-) -> list[dict[str, float]]:
+) -> list[FrameCosts]:
     """For each frame, the seconds spent in each stage that ran, and what came of it."""
     pixel_format = "bgr" if settings.input_format == H264 else settings.input_format
-    frames: list[dict[str, float]] = []
+    frames: list[FrameCosts] = []
     began_s = time.perf_counter()
     for frame, time_s, costs in itertools.islice(inputs, max(1, round(seconds * FRAME_RATE_HZ))):
         clock.spent_s.clear()
@@ -174,13 +231,14 @@ def _play(
                 **clock.spent_s,
                 "push": end_s - start_s,
                 "end_to_end": end_s - start_s + costs.get("decode", 0),
+                "latency": end_s - began_s - len(frames) / FRAME_RATE_HZ,  # if paced: since the frame was due
                 "cpu": end_cpu_s - start_cpu_s + costs.get("cpu", 0),
                 "faces": sum(face.visible for face in monitor.faces),
                 "readings": len(readings),
                 "rates": sum(reading.heart_rate_bpm is not None for reading in readings),
             }
         )
-        if "engine" in clock.spent_s and end_s - began_s > _SLOW_LIMIT_S:
+        if ("engine" in clock.spent_s or paced) and end_s - began_s > _SLOW_LIMIT_S + paced * seconds:
             break
     return frames
 
@@ -204,28 +262,3 @@ def _transfers_s(spec: StreamSpec, faces: int) -> Floats:
     finally:
         gpu.close()
     return np.array(times_s[_TRANSFERS:])
-
-
-def _pulse_delay(frames: list[dict[str, float]], spec: StreamSpec) -> dict[str, float] | None:
-    """A frame waits for its step to fill and for the model's look-ahead, then for that step to be computed."""
-    computing_s = _column([frame for frame in frames if "engine" in frame], "end_to_end")
-    waiting_s = (spec.delay_frames + np.arange(spec.step_frames)) / spec.frame_rate_hz
-    return _percentiles(computing_s[:, None] + waiting_s) if computing_s.size else None
-
-
-def _stage(calls_s: Floats, frame_count: int) -> dict[str, float] | None:
-    if not calls_s.size:
-        return None
-    return {"calls": len(calls_s), "ms_per_frame": 1000 * float(calls_s.sum()) / frame_count} | _percentiles(calls_s)
-
-
-def _percentiles(values_s: Floats) -> dict[str, float]:
-    return {f"p{rank}_ms": 1000 * float(np.percentile(values_s, rank)) for rank in (50, 95, 99)}
-
-
-def _mean_ms(frames: list[dict[str, float]], key: str) -> float:
-    return 1000 * float(_column(frames, key).mean())
-
-
-def _column(frames: list[dict[str, float]], key: str) -> Floats:
-    return np.array([frame[key] for frame in frames if key in frame], np.float64)

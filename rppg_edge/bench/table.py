@@ -11,7 +11,8 @@ def title(report: dict[str, Any]) -> str:
     model = report["model"] + (" (RANDOM WEIGHTS)" if report["random_weights"] else "")
     faces = f"{report['faces']} x {report['face_px']} px face" if report["faces"] else "no face"
     scene = f"{report['width']}x{report['height']} {report['input']}, {faces}"
-    return f"{model}, {report['precision']} on {report['backend']}; {scene}"
+    cameras = f"{report['cameras']} x " if "cameras" in report else ""
+    return f"{model}, {report['precision']} on {report['backend']}; {cameras}{scene}"
 
 
 def as_text(report: dict[str, Any]) -> str:
@@ -24,13 +25,13 @@ def as_text(report: dict[str, Any]) -> str:
             figures += "  part of engine" if name == "transfer" else ""
         lines.append(f"{name.replace('_', ' '):<12}{figures}")
 
-    delay, live, memory_mb = report["pulse_delay"], report["live"], report["peak_memory_mb"]
+    live, memory_mb = report["live"], report["peak_memory_mb"]
     machine = report["machine"]
     facts = {
         "Speed": f"{report['frames_per_s']:.{1 if report['frames_per_s'] < 100 else 0}f} frames/s, "
         f"{report['cpu_ms_per_frame']:.2f} ms of CPU a frame",
-        "Streams": f"{report['streams_at_30_fps']} at 30 fps, served in turn by one caller",
-        "Frame to pulse": ", ".join(f"{rank} {delay[f'{rank}_ms']:.0f} ms" for rank in _RANKS) if delay else "-",
+        **_streams(report),
+        "Frame to pulse": _ranks(report["pulse_delay"]),
         "At 30 fps": f"{live['cpu_ms_per_frame']:.2f} ms of CPU a frame, "
         f"and {live['idle_cpu_ms_per_frame']:.2f} ms between frames",
         "Power at 30 fps": ", ".join(f"{name} {watts:.1f} W" for name, watts in live["power_w"].items())
@@ -42,7 +43,22 @@ def as_text(report: dict[str, Any]) -> str:
         "Machine": ", ".join(str(machine[key]) for key in ("board", "cpu", "gpu", "system") if machine[key]),
         "Versions": ", ".join(f"{name} {version}" for name, version in machine["versions"].items()),
     }
-    return "\n".join([*lines, "", *(f"{name:<17}{fact}" for name, fact in facts.items())])
+    return "\n".join([*lines, "", *(f"{name:<18}{fact}" for name, fact in facts.items())])
+
+
+def _streams(report: dict[str, Any]) -> dict[str, str]:
+    if "cameras" not in report:
+        return {"Streams": f"{report['streams_at_30_fps']} at 30 fps, served in turn by one caller"}
+    engines = "one shared engine" if report["shared_engine"] else "an engine each"
+    return {
+        "Cameras": f"{report['cameras_kept_up']} of {report['cameras']} kept up with 30 fps, on {engines}",
+        "Streams": f"{report['streams_at_30_fps']} at 30 fps with no margin, going by that speed",
+        "Frame to reading": _ranks(report["frame_to_reading"]),
+    }
+
+
+def _ranks(delay: dict[str, float] | None) -> str:
+    return ", ".join(f"{rank} {delay[f'{rank}_ms']:.0f} ms" for rank in _RANKS) if delay else "-"
 
 
 def as_svg(report: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -46,6 +47,11 @@ def _size(context: click.Context, parameter: click.Parameter, text: str) -> tupl
     help="A file to decode, or a camera's pixel format.",
 )
 @click.option("--seconds", type=click.IntRange(1, 3600), default=30, show_default=True, help="Of video to time.")
+@click.option(
+    "--cameras",
+    type=click.IntRange(1, 256),
+    help="Run this many streams at once, as `serve` would, and report how many keep up and their latency.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
 @click.option("--plot", "plot_path", type=OutputFile(".svg"), help="Also draw the stages' times in this SVG file.")
 @overwrite_option
@@ -60,6 +66,7 @@ def command(
     face_px: int | None,
     input_format: str,
     seconds: int,
+    cameras: int | None,
     as_json: bool,
     plot_path: Path | None,
     overwrite: bool,
@@ -80,7 +87,8 @@ def command(
     with TemporaryDirectory() as folder:
         runnable = _runnable(model, backend, precision, Path(folder))
         click.echo(f"Warming up, then timing {seconds} s of video...", err=True)
-        report = run_bench(Settings(scene, runnable, backend, detector, input_format, seconds, video=video))
+        settings = Settings(scene, runnable, backend, detector, input_format, seconds, video=video)
+        report = run_bench(replace(settings, cameras=cameras, live_s=seconds) if cameras else settings)
     click.echo(json.dumps(report) if as_json else table.as_text(report))
     if plot_path:
         with atomic_path(plot_path) as scratch:

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from rppg_edge.bench import power, stages, table
+from rppg_edge.bench.report import kept_up
 from rppg_edge.bench.run import Settings, run_bench
 from rppg_edge.bench.scene import Scene, as_camera_gives
 from rppg_edge.cli.bench import command
@@ -47,6 +48,23 @@ def test_the_users_video_is_played_in_a_loop(tmp_path, input_format):
     report = run_bench(Settings(Scene(), "pos", input_format=input_format, video=tmp_path / "mine.mp4", **QUICK))
     assert [report[key] for key in ("width", "height", "faces", "frames", "readings")] == [160, 120, 1, 60, 2]
     assert report["face_px"] == pytest.approx(60, rel=0.1)
+
+
+@pytest.mark.parametrize(("model", "input_format", "shared"), [("lite", "h264", False), ("up-phys", "nv12", True)])
+def test_cameras_run_side_by_side_as_in_the_service(model, input_format, shared):
+    timing = {"seconds": 1, "warm_up_s": 0.5, "live_s": 1}
+    report = run_bench(Settings(Scene(160, 120), model, "onnx-cpu", input_format=input_format, cameras=2, **timing))
+    assert [report[key] for key in ("cameras", "frames", "readings", "shared_engine")] == [2, 60, 2, shared]
+    assert 0 < report["frame_to_reading"]["p50_ms"] <= report["frame_to_reading"]["p99_ms"]
+    assert f"{report['cameras_kept_up']} of 2 kept up" in table.as_text(report)
+
+
+def test_a_camera_keeps_up_unless_its_delay_grows_or_would_cost_frames():
+    prompt_s = np.full(90, 0.005)
+    assert kept_up(prompt_s)
+    assert kept_up(prompt_s + 0.3 * (np.arange(90) % 30 == 29))
+    assert not kept_up(prompt_s + np.arange(90) / 300)
+    assert not kept_up(prompt_s + 1.5 * (np.arange(90) == 5))
 
 
 def test_a_failure_in_the_run_keeps_its_message():
