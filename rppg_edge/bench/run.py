@@ -117,7 +117,7 @@ def _measure(settings: Settings, setup: _Setup, index: int) -> Played:
     clock = StageClock()
     max_faces = _MOST_FACES_IN_A_VIDEO if settings.video else max(4, settings.scene.faces)
     with ExitStack() as stack:
-        stack.push(lambda failure, *_: failure and _together.abort())
+        stack.push(lambda failure, *_: _together.abort() if failure else None)
         address = setup.engine_address
         engine = stack.enter_context(
             RemoteEngine(address) if address else open_engine(settings.model, settings.backend)

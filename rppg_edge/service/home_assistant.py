@@ -31,7 +31,7 @@ _PRESENCE = "{{ None if value_json.present is none else 'ON' if value_json.prese
 
 def retained_messages(prefix: str, working: Mapping[str, bool]) -> dict[str, str]:
     """Payloads by topic, for cameras by name."""
-    messages = {}
+    messages: dict[str, str] = {}
     for camera, works in working.items():
         messages |= _announcements(prefix, camera) | {f"{prefix}/{camera}/available": "online" if works else "offline"}
     return messages

@@ -81,7 +81,7 @@ class Publisher:
             raise ConfigError(f"mqtt.{given}: it is only for TLS; start mqtt.url with mqtts://")
         client.will_set(self._availability, "offline", qos=1, retain=True)
         client.reconnect_delay_set(1, _LONGEST_RETRY_S)
-        client.on_socket_open = lambda _, __, line: line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
+        client.on_socket_open = lambda _, __, line: line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[attr-defined]
         client.on_connect = self._on_connect
         client.on_connect_fail = lambda *_: self._on_loss(f"cannot connect: {sys.exc_info()[1]}")
         client.on_disconnect = lambda *_: self._on_loss(None)

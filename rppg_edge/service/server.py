@@ -68,7 +68,7 @@ class Service:
             check_http(config.http)
             unchanged = self._unchanged(config)
             changed = [name for name in config.cameras if name not in unchanged]
-            known = {key: choice for key, choice in self._choices.items() if choice in self._engines}
+            known: EngineChoices = {key: choice for key, choice in self._choices.items() if choice in self._engines}
             choices = check_cameras(config, changed, known)
         except (RppgError, OSError, ModuleNotFoundError) as error:
             _log.error("%s was not reloaded, and the old settings stay: %s", path, error)
