@@ -1,19 +1,17 @@
 """A checked, copy-free view of one video frame, in any supported pixel format."""
 
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
-
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from rppg_edge.errors import InputError
-from rppg_edge.support.arrays import Floats, Pixels
+from rppg_edge.sampling.base import Sampler
+from rppg_edge.sampling.host import HostSampler
+from rppg_edge.sampling.planes import LUMA_WEIGHTS, Plane, rgb_matrix
+from rppg_edge.sampling.planes import Samples as Samples
+from rppg_edge.support.arrays import Pixels
 
 MAX_SIDE_PX = 8192
 
-Samples = NDArray[Any]  # uint8, or uint16 for deep grey
 FrameData = Samples | tuple[Samples, ...]
 
 # The bits that are in use, from the lowest up, in each uint16.
@@ -40,34 +38,7 @@ _SEPARATE_SHAPES = {
 }
 _CHROMA_ORDER = {"nv12": "uv", "nv21": "vu"}
 
-_LUMA_WEIGHTS = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}  # of red and blue
-_TO_GRAY = {
-    "bgr": cv2.COLOR_BGR2GRAY,
-    "rgb": cv2.COLOR_RGB2GRAY,
-    "bgra": cv2.COLOR_BGRA2GRAY,
-    "rgba": cv2.COLOR_RGBA2GRAY,
-    "ya": cv2.COLOR_YUV2GRAY_YUY2,
-    "ay": cv2.COLOR_YUV2GRAY_UYVY,
-}
-
-
-@dataclass(frozen=True, slots=True)
-class Plane:
-    """Samples of shape (rows, columns) or (rows, columns, channels), and how many frame pixels each one spans."""
-
-    pixels: Samples
-    channels: str  # a letter each: r, g, b, y, u, v, l for grey level, or a for one to ignore
-    x_span_px: int = 1
-    y_span_px: int = 1
-    white: int = 255  # the largest sample
-
-    def gray(self, part: Samples) -> Pixels:
-        """The 8-bit brightness of some of the samples of a frame's first plane."""
-        if self.white != 255:
-            return np.asarray(cv2.convertScaleAbs(part, alpha=255 / self.white))
-        if part.ndim == 2:
-            return part
-        return np.asarray(cv2.cvtColor(part, _TO_GRAY[self.channels]))
+_INTERLEAVED = ("bgr", "rgb", "bgra", "rgba")
 
 
 class Frame:
@@ -77,7 +48,7 @@ class Frame:
     `matrix` and `full_range` say how YUV is read.
     """
 
-    __slots__ = ("clock_is_wrong", "full_range", "height", "matrix", "planes", "width")
+    __slots__ = ("clock_is_wrong", "full_range", "height", "matrix", "planes", "sampler", "width")
 
     def __init__(
         self, data: FrameData, pixel_format: str = "bgr", matrix: str = "bt601", full_range: bool = False
@@ -103,21 +74,15 @@ class Frame:
         raise InputError(f"planes of shapes {y.shape}, {u.shape} and {v.shape} are not 4:2:0, 4:2:2 or 4:4:4")
 
     def _adopt(self, planes: tuple[Plane, ...], matrix: str, full_range: bool) -> None:
-        if matrix not in _LUMA_WEIGHTS:
+        if matrix not in LUMA_WEIGHTS:
             raise InputError(f"unknown colour matrix {matrix!r}; use bt601 or bt709")
         self.height: int = planes[0].pixels.shape[0]
         self.width: int = planes[0].pixels.shape[1]
         _require_size(self.width, self.height)
         self.planes = planes
         self.matrix, self.full_range = matrix, full_range
+        self.sampler: Sampler = HostSampler(planes, matrix, full_range)
         self.clock_is_wrong = False  # a live source sets this while its timestamps do not keep real time
-
-    def to_rgb(self, samples: list[Floats]) -> Floats:
-        """Float32 RGB, white at 255 but not clipped, from float32 pictures of one size with the planes' channels."""
-        channels = "".join(plane.channels for plane in self.planes)
-        merged = samples[0] if len(samples) == 1 else cv2.merge(samples)
-        weights = _rgb_matrix(channels, self.matrix, self.full_range, self.planes[0].white)
-        return np.asarray(cv2.transform(merged, weights))
 
     def to_bgr(self, longest_side_px: int = MAX_SIDE_PX) -> Pixels:
         """A new (height, width, 3) picture of the whole frame, for display. A larger one is shrunk to fit."""
@@ -135,7 +100,7 @@ class Frame:
         if channels == "bgr":
             return full[0].copy()
         merged = full[0] if len(full) == 1 else cv2.merge(full)
-        return np.asarray(cv2.transform(merged, _rgb_matrix(channels, self.matrix, self.full_range)[::-1]))
+        return np.asarray(cv2.transform(merged, rgb_matrix(channels, self.matrix, self.full_range)[::-1]))
 
 
 def plane_shapes(pixel_format: str, width: int, height: int) -> list[tuple[int, ...]]:
@@ -147,7 +112,7 @@ def plane_shapes(pixel_format: str, width: int, height: int) -> list[tuple[int, 
         return [(height, width), *([(*chroma, 2)] if pixel_format in _CHROMA_ORDER else [chroma, chroma])]
     if pixel_format.startswith("gray"):
         return [(height, width)]
-    return [(height, width, len(pixel_format) if pixel_format in _TO_GRAY else 2)]
+    return [(height, width, len(pixel_format) if pixel_format in _INTERLEAVED else 2)]
 
 
 def _require_format(pixel_format: str) -> None:
@@ -208,7 +173,7 @@ def _separate(data: tuple[Samples, ...], pixel_format: str) -> tuple[Plane, ...]
 
 def _split(data: Samples, pixel_format: str) -> tuple[Plane, ...]:
     """Views of the planes, or none if the shape is wrong for the format."""
-    if pixel_format in _TO_GRAY:
+    if pixel_format in _INTERLEAVED:
         if data.ndim != 3 or data.shape[2] != len(pixel_format):
             return ()
         if data.shape[2] == 3 and data.strides[2] < 0:  # OpenCV would copy `image[..., ::-1]`
@@ -237,22 +202,3 @@ def _split(data: Samples, pixel_format: str) -> tuple[Plane, ...]:
         return (luma,)
     u, v = chroma.reshape(2, height // 2, width // 2)
     return luma, Plane(u, "u", 2, 2), Plane(v, "v", 2, 2)
-
-
-@cache
-def _rgb_matrix(channels: str, matrix: str, full_range: bool, white: int = 255) -> Floats:
-    """The (3, channels + 1) affine map to RGB."""
-    red, blue = _LUMA_WEIGHTS[matrix]
-    green = 1 - red - blue
-    luma_gain, chroma_gain, black = (1.0, 1.0, 0) if full_range else (255 / 219, 255 / 224, 16)
-    columns = {
-        **dict(zip("rgb", np.eye(3), strict=True)),
-        "a": np.zeros(3),
-        "l": np.full(3, 255 / white),
-        "y": np.full(3, luma_gain),
-        "u": 2 * (1 - blue) * chroma_gain * np.array([0, -blue / green, 1]),
-        "v": 2 * (1 - red) * chroma_gain * np.array([1, -red / green, 0]),
-    }
-    zeros = {"y": black, "u": 128, "v": 128}
-    weights = np.stack([columns[name] for name in channels], axis=1)
-    return np.column_stack([weights, -weights @ [zeros.get(name, 0) for name in channels]])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -21,11 +22,14 @@ from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.frames import Frame, FrameData
 from rppg_edge.readings import BoxId, Reading, Status
 from rppg_edge.streaming.clock import StreamClock, Tick
-from rppg_edge.streaming.face_stream import EARLY_S, FaceStream, PulseListener
+from rppg_edge.streaming.crops import SMALL_PX
+from rppg_edge.streaming.face_stream import EARLY_S, FaceStream, Look, PulseListener
 from rppg_edge.support.stages import StageTimer, untimed
 from rppg_edge.support.threads import blas_on_this_thread
 from rppg_edge.vitals.context import ContextSampler
 from rppg_edge.vitals.reader import VitalsReader
+
+_LONGEST_WAIT_S = 0.15  # for a frame with time to look around; a slow camera may have none
 
 
 class Monitor:
@@ -61,7 +65,7 @@ class Monitor:
         self._streams: dict[int, FaceStream] = {}
         self._contexts = ContextSampler()
         self._clock = StreamClock()
-        self._origin_s = 0.0
+        self._origin_s = self._looked_s = 0.0
         self._closed = self._clock_is_wrong = False
 
     @property
@@ -104,8 +108,12 @@ class Monitor:
         readings = self._forget(previous_s) if tick is Tick.REWOUND else []
         time_s, self._clock_is_wrong = self._clock.time_s, picture.clock_is_wrong
         with self._timed("track"):
-            busy = any(stream.is_busy_at(time_s) for stream in self._streams.values())
-            self.faces = self._tracker.update(picture, time_s, boxes, box_ids, busy)
+            self._tracker.follow(picture, time_s, boxes, box_ids)
+            waited = abs(time_s - self._looked_s) >= _LONGEST_WAIT_S
+            if waited or not any(stream.is_busy_at(time_s) for stream in self._streams.values()):
+                self._looked_s = time_s
+                self._tracker.look_around(picture)
+            self.faces = self._tracker.faces
         present = {face.face_id for face in self.faces}
         readings += self._end([face_id for face_id in self._streams if face_id not in present], time_s)
         if not self.faces:
@@ -151,17 +159,18 @@ class Monitor:
         self.close()
 
     def _crop(self, frame: Frame, time_s: float) -> None:
-        spec, size_px = self.engine.manifest.spec, (frame.width, frame.height)
+        spec = self.engine.manifest.spec
         contexts = self._contexts.sample(frame, self.faces, time_s)
         if not self._streams:
             self._origin_s = time_s
         for face in self.faces:
             if face.face_id not in self._streams:
-                make_reader = partial(self.make_reader, self.engine.manifest, size_px)
+                manifest = replace(self.engine.manifest, spec=replace(spec, crop_px=SMALL_PX))
+                make_reader = partial(self.make_reader, manifest, self._contexts.size_px)
                 self._streams[face.face_id] = FaceStream(self.engine, face, time_s, self._origin_s, make_reader)
             self._streams[face.face_id].face = face
         for face_id, crop in crop_faces(frame, self.faces, spec).items():
-            self._streams[face_id].add(crop, contexts[face_id], time_s)
+            self._streams[face_id].add(Look(crop, contexts[face_id]), time_s)
 
     def _infer(self) -> bool:
         """Whether any face had a step's frames."""

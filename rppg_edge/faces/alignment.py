@@ -4,12 +4,13 @@ A pose is a centre and an axis, as in `Face`. Gain, offset and a slope of light 
 that flicker does not move the box.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from rppg_edge.faces.sampling import gray_samples, thumbnail
+from rppg_edge.faces.patches import thumbnail
 from rppg_edge.frames import Frame
 from rppg_edge.support.arrays import Floats
 
@@ -27,6 +28,7 @@ _GRID = (_LINE + 1j * _LINE[:, None]).ravel()
 _X, _Y = _GRID.real * _CELL, _GRID.imag * _CELL
 # An oval that fades at its rim, and trusts the mouth less than the eyes and nose.
 _WEIGHT = np.sqrt(np.clip(4 * (1 - np.hypot(_X / 0.42, _Y / 0.48)), 0, 1) * np.clip(1.6 - 4 * _Y, 0.4, 1))
+_WEIGHT = _WEIGHT.astype(np.float32)
 _LIGHT = np.stack([np.ones_like(_X), _X, _Y]) * _WEIGHT
 _LIGHT = np.linalg.qr(_LIGHT.T)[0].T
 _AREA = float(_WEIGHT @ _WEIGHT)
@@ -36,6 +38,8 @@ _BLUR = np.exp(
 _BLUR = (_BLUR * (_BLUR > 1e-3) / _BLUR.sum(axis=1, keepdims=True)).astype(np.float32)  # tiny floats are slow
 _SLOPE = np.asarray(np.gradient(np.eye(_CELLS), _CELL, axis=0))
 _BLUR_COLUMNS = _BLUR.T.copy()
+
+Pose = tuple[complex, complex]
 
 
 class Match(NamedTuple):
@@ -50,7 +54,7 @@ class Template:
     """One view of a face, and the least-squares solver that finds it in later frames."""
 
     def __init__(self, frame: Frame, centre: complex, axis: complex) -> None:
-        self._picture = _patch(frame, centre, axis)
+        self._picture = patches(frame, [(centre, axis)])[0]
         patch = self._picture.ravel()
         down, right = _SLOPE.dot(self._picture).ravel(), self._picture.dot(_SLOPE.T).ravel()
         shapes = np.array([patch, right, down, right * _X + down * _Y, down * _X - right * _Y]) * _WEIGHT
@@ -59,18 +63,19 @@ class Template:
         self._floor = _AREA * (0.5 + 0.005 * float(patch.mean())) ** 2
         self._energy = float(shapes[0] @ shapes[0])
         self.is_blank = self._energy < self._floor
-        self._basis = np.concatenate([shapes, _LIGHT])
+        basis = np.concatenate([shapes, _LIGHT])
         damping = self._floor * np.array([1e-3, 10, 10, 10, 10, 0, 0, 0])
-        self._solver = np.linalg.inv(self._basis @ self._basis.T + np.diag(damping)) @ self._basis
+        solver = np.linalg.inv(basis @ basis.T + np.diag(damping)) @ basis
         if self.is_blank:
-            self._solver[1:5] = 0
+            solver[1:5] = 0
+        self._basis, self._solver = basis.astype(np.float32), solver.astype(np.float32)
 
-    def align(self, frame: Frame, centre: complex, axis: complex) -> Match:
-        """The best pose near the given one."""
+    def align(self, frame: Frame, centre: complex, axis: complex, picture: Floats | None = None) -> Match:
+        """The best pose near the given one, whose patch the caller may have already."""
         for _ in range(_MAX_STEPS):
-            patch = _patch(frame, centre, axis).ravel() * _WEIGHT
-            fit = self._solver.dot(patch)
-            contrast, x, y, zoom, turn = fit[:5].tolist()
+            patch = (patches(frame, [(centre, axis)]) if picture is None else picture).ravel() * _WEIGHT
+            fit, picture = self._solver.dot(patch), None
+            contrast, x, y, zoom, turn = fit.tolist()[:5]
             gain = 1.0 if self.is_blank else max(contrast, 0.2)
             shift, stretch = complex(x, y) / gain, complex(zoom, turn) / gain
             step = abs(shift) + 0.3 * abs(stretch)
@@ -96,8 +101,9 @@ class Template:
         return centre + step * (complex(x, y) - (len(scores) - 1) / 2 * (1 + 1j))
 
 
-def _patch(frame: Frame, centre: complex, axis: complex) -> Floats:
-    """The upright, blurred (_CELLS, _CELLS) picture of a face."""
-    samples = gray_samples(frame, centre, axis * (_CELL / _SAMPLES_PER_CELL), _SAMPLES, _SAMPLES)
-    patch: Floats = _BLUR.dot(samples.astype(np.float32)).dot(_BLUR_COLUMNS)
-    return patch
+def patches(frame: Frame, poses: Sequence[Pose]) -> Floats:
+    """The upright, blurred picture of each face: (poses, _CELLS, _CELLS)."""
+    grids = [(centre, axis * (_CELL / _SAMPLES_PER_CELL)) for centre, axis in poses]
+    samples = frame.sampler.gray(grids, _SAMPLES, _SAMPLES).astype(np.float32)
+    blurred: Floats = _BLUR @ samples @ _BLUR_COLUMNS
+    return blurred

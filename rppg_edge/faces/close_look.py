@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.network import CLOSE_WINDOW_PX, WINDOW_FACES, shipped_network
-from rppg_edge.faces.sampling import thumbnail
+from rppg_edge.faces.patches import thumbnail
 from rppg_edge.frames import Frame
 
 # A search tries thousands of places, so a new face needs more than a followed one. In the detection benchmark,

@@ -1,8 +1,9 @@
 """Where a face is in one frame."""
 
 import cmath
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rppg_edge.readings import BoxId
 
@@ -37,9 +38,13 @@ class Face:
         """The square's top edge, from left to right, as x + iy."""
         return cmath.rect(self.size_px, self.roll_rad)
 
+    def scaled(self, scale: float) -> "Face":
+        """The same face in a picture of another resolution."""
+        return replace(self, x_px=self.x_px * scale, y_px=self.y_px * scale, size_px=self.size_px * scale)
+
     def separation(self, other: "Face") -> float:
         """The distance between centres, in units of the mean size: the squares touch at about 1."""
-        return 2 * abs(self.centre - other.centre) / (self.size_px + other.size_px)
+        return 2 * math.hypot(self.x_px - other.x_px, self.y_px - other.y_px) / (self.size_px + other.size_px)
 
     def offset(self, other: "Face") -> float:
         """About how far apart the squares' edges are, in face sizes, by place, size and roll together."""

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from rppg_edge.faces.face import Face
-from rppg_edge.faces.sampling import colour_samples
 from rppg_edge.frames import Frame
 from rppg_edge.support.arrays import Floats
 
@@ -34,7 +33,7 @@ _TO_TINT = _SKIN / _SKIN.sum() / np.maximum(_ROOT_HEAD, 1e-6) / _COLOUR_WEIGHT
 
 def view_of(frame: Frame, face: Face) -> Floats:
     """A head's pattern of light and its colours, as a vector that the strength of the light does not change."""
-    samples = colour_samples(frame, face.centre, face.axis * _SPAN / _SAMPLES, _SAMPLES, _SAMPLES)
+    samples = frame.sampler.colour([(face.centre, face.axis * _SPAN / _SAMPLES)], _SAMPLES, _SAMPLES)[0]
     cells = cv2.resize(samples, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
     light = cv2.GaussianBlur(np.log(np.maximum(cells, 0) + 4), (3, 3), 0.55).reshape(-1, 3).T
     level = light.mean(axis=0)

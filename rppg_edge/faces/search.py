@@ -8,11 +8,11 @@ from itertools import cycle
 
 import numpy as np
 
-from rppg_edge.faces.crop import SCENE_GRID, scene_cells
 from rppg_edge.faces.detectors.base import Region, search_levels
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.region import RegionShares
 from rppg_edge.frames import Frame
+from rppg_edge.sampling.base import SCENE_GRID
 from rppg_edge.support.arrays import Flags, Floats, median
 
 # Areas are in squared face sizes, which is what a detector's work goes by. A frame has room for many small faces, and
@@ -20,7 +20,6 @@ from rppg_edge.support.arrays import Flags, Floats, median
 _AREA_IN_A_SECOND, _SWEEP_POWER = 20.0, 1.25
 _SHORTEST_SWEEP_S = 1.3
 _EMPTY_SCENE_HASTE = 4.0  # with nobody to measure there is time to spare
-_LONGEST_WAIT_S = 0.15  # for a frame with time to spare; a slow camera may have none
 _OPENING_AREA_PER_S = 900.0
 _LEAST_OPENING_AREA, _MOST_OPENING_AREA = 30.0, 300.0  # in one frame
 # While someone is being measured, a tile in which nothing else has changed misses this many turns in a row.
@@ -70,7 +69,7 @@ class Search:
         self._opening = deque(region for regions in levels for region in regions)
         self._cell_px = complex(width / SCENE_GRID[0], height / SCENE_GRID[1])
 
-    def due(self, frame: Frame, elapsed_s: float, followed: Sequence[Face], busy: bool = False) -> list[Region]:
+    def due(self, frame: Frame, elapsed_s: float, followed: Sequence[Face]) -> list[Region]:
         """This frame's share."""
         if self._opening:
             regions = [self._opening.popleft()]
@@ -80,13 +79,17 @@ class Search:
             return regions
         for level in self._levels:
             level.waited_s += elapsed_s * (1 if followed else _EMPTY_SCENE_HASTE)
-        ready = [level for level in self._levels if level.waited_s >= level.turn_s + busy * _LONGEST_WAIT_S]
+        ready = [level for level in self._levels if level.waited_s >= level.turn_s]
         if not ready:
             return []
         level = max(ready, key=lambda level: level.waited_s)
         level.waited_s, tile = 0.0, next(level.tiles)
         is_watched = followed and all(face.visible for face in followed)
-        return [] if is_watched and not tile.wants_look(scene_cells(frame), self._cell_px, followed) else [tile.look()]
+        return (
+            []
+            if is_watched and not tile.wants_look(frame.sampler.scene_cells(), self._cell_px, followed)
+            else [tile.look()]
+        )
 
 
 def _changed(before: Floats, now: Floats) -> Flags:

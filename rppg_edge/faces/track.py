@@ -3,11 +3,12 @@
 import cmath
 import math
 from dataclasses import replace
+from enum import Enum, auto
 
-from rppg_edge.faces.alignment import Match, Template
+from rppg_edge.faces.alignment import Match, Pose, Template
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.likeness import OTHER_TINT, Likeness, view_of
-from rppg_edge.faces.sampling import skin_colour
+from rppg_edge.faces.patches import skin_colour
 from rppg_edge.frames import Frame
 from rppg_edge.support.arrays import Floats
 
@@ -18,13 +19,20 @@ _SUDDEN_CHANGE = 0.1  # speech and blinks stay under this
 _SLIGHT_CHANGE = 0.002
 _QUICK_CHANGE = 0.03  # a turn has begun
 
-_CHECK_EVERY_S, _URGENT_CHECK_EVERY_S = 1.02, 0.09  # at 1 s, each check would share its frame with a reading
+_CHECK_EVERY_S, _URGENT_CHECK_EVERY_S = 1.0, 0.09
 # A face that still matches its template this well has not moved under it. A third of the stale limit.
-_SETTLED_MISMATCH, _SETTLED_CHECK_EVERY_S = 0.04, 3.02
+_SETTLED_MISMATCH, _SETTLED_CHECK_EVERY_S = 0.04, 3.0
 _DEAD_BAND = 0.09  # in face sizes: about three times the network's scatter, so that a still face's square is still
 _GLIDE_S, _EASE_S = 1.0, 0.4  # slower than any pulse
 _HURRIED_ERROR = 0.18  # past this the head is turning, and keeping up matters more
 _ALIGNED_OFFSET = 0.2  # after a break, the template's pose is kept if it is this close to the face that was seen
+
+
+class State(Enum):
+    FOLLOWED = auto()  # the last frame plainly continued the one before
+    BROKEN = auto()  # it did not, so a check must decide before the frame is over
+    HIDDEN = auto()  # covered, or gone
+    DISPLACED = auto()  # another face is in its place
 
 
 class Track:
@@ -34,13 +42,13 @@ class Track:
         self.face = face
         self.by_network = by_network  # False for a face that only its detector, or the caller, takes for one
         self.likeness = Likeness(view_of(frame, face))
-        self.unbroken = True  # whether the last frame plainly continued the one before
+        self.state = State.FOLLOWED
         self.surprised = False  # whether it changed more than usual
         self.box: Face | None = None  # the caller's latest
         self.box_moved = True
         self.crowded_s = -math.inf  # when another face last overlapped it
-        self.stranger: Face | None = None
-        self.stranger_s = math.inf  # since when another face has been in its place
+        self.stranger: Face | None = None  # an unknown face in or near its place, while it is out of sight
+        self.displaced_s = time_s  # when that state last began
         self.seen_s = self.boxed_s = self._time_s = self._checked_s = time_s
         self._usual_change, self._last_change = 0.01, 0.0
         self._velocity = 0j  # pixels a second
@@ -58,33 +66,47 @@ class Track:
         shift, zoom = self._error
         return Face.at(self.face.centre + self.face.axis * shift, self.face.axis * cmath.exp(zoom))
 
-    def follow(self, frame: Frame, time_s: float) -> None:
+    def predict(self, time_s: float) -> Pose:
+        """Where the template is likely to fit next."""
+        return self._centre + self._velocity * min(time_s - self._time_s, 0.1), self._axis
+
+    def wait(self, time_s: float) -> None:
+        """Take a frame while out of sight."""
+        self._time_s = time_s
+
+    def follow(self, frame: Frame, time_s: float, pose: Pose, patch: Floats) -> None:
+        """Take a frame while visible, with its patch at the predicted pose."""
         elapsed_s, self._time_s = time_s - self._time_s, time_s
-        if not self.visible:
-            return
-        match = self._template.align(frame, self._centre + self._velocity * min(elapsed_s, 0.1), self._axis)
+        match = self._template.align(frame, *pose, patch)
         if self._is_sudden(change := self._change(match)):
             leap = self._template.align(frame, self._template.search(frame, self._centre, self._axis), self._axis)
             if not self._is_sudden(self._change(leap)):
                 match, change = leap, self._change(leap)
         self.surprised = change > _SLIGHT_CHANGE + 3 * self._usual_change or abs(match.gain / self._gain - 1) > 0.05
-        self.unbroken = not self._is_sudden(change) and not (self.surprised and self._has_other_tint(frame, match))
-        self._last_change = min(change, _SUDDEN_CHANGE)
-        if self.unbroken:
+        self._last_change, broken = min(change, _SUDDEN_CHANGE), self._is_sudden(change)
+        if broken or (self.surprised and self._has_other_tint(frame, match)):
+            self.state = State.BROKEN
+        else:
             self._velocity = (match.centre - self._centre) / elapsed_s
             self._usual_change += 0.1 * (change - self._usual_change)
             self._steer(elapsed_s)
             self._take(match)
             self.seen_s = time_s
 
-    def wants_check(self, urgent: bool = False) -> bool:
-        if self.visible and not self.unbroken:
+    def needs_check(self, crowded: bool) -> bool:
+        """Whether a check cannot wait."""
+        if self.state is State.BROKEN:
             return True
-        urgent = urgent or not self.visible or self._is_stale
-        urgent = urgent or self._last_change > _QUICK_CHANGE + 2 * self._usual_change
+        if self._time_s - self._checked_s < _URGENT_CHECK_EVERY_S:
+            return False
+        turning = self._last_change > _QUICK_CHANGE + 2 * self._usual_change
+        return crowded or turning or not self.is_unchanged
+
+    @property
+    def is_due_a_check(self) -> bool:
+        """Whether a routine check would be welcome."""
         settled = self._mismatch < _SETTLED_MISMATCH and abs(self._error[0]) + abs(self._error[1]) / 2 < _DEAD_BAND
-        every_s = _URGENT_CHECK_EVERY_S if urgent else _SETTLED_CHECK_EVERY_S if settled else _CHECK_EVERY_S
-        return self._time_s - self._checked_s >= every_s
+        return self._time_s - self._checked_s >= (_SETTLED_CHECK_EVERY_S if settled else _CHECK_EVERY_S)
 
     def vouch(self, frame: Frame, found: Face) -> None:
         """Take in where a check saw this face."""
@@ -103,8 +125,7 @@ class Track:
         self._take(self._template.align(frame, found.centre, found.axis))
         if self.face.offset(found) > _ALIGNED_OFFSET:
             self._move(found.centre, found.axis)
-        self.unbroken, self.by_network, self.stranger_s = True, by_network, math.inf
-        self.stranger = None
+        self.state, self.by_network, self.stranger = State.FOLLOWED, by_network, None
         self.seen_s = self._checked_s = self._time_s
         self._velocity, self._error, self._glide = 0j, (0j, 0j), (0j, 0j)
         self._renew(frame)
@@ -113,12 +134,18 @@ class Track:
         self._checked_s = self._time_s
 
     def hide(self, stranger: Face | None) -> None:
-        """`stranger` is an unknown face in or near its place."""
-        self.stranger = stranger and replace(stranger, face_id=-1)
-        self.stranger_s = min(self.stranger_s, self._time_s) if stranger else math.inf
-        self.face = replace(self.face, visible=False)
-        self.unbroken = self.surprised = False
+        """`stranger` is an unknown face in its place."""
+        if stranger and self.state is not State.DISPLACED:
+            self.displaced_s = self._time_s
+        self.state, self.stranger = State.DISPLACED if stranger else State.HIDDEN, stranger
+        self.face, self.surprised = replace(self.face, visible=False), False
         self._checked_s, self._last_change = self._time_s, 0.0
+
+    def rescale(self, scale: float) -> None:
+        """Go on in a picture of another resolution."""
+        self.face, self.box = self.face.scaled(scale), self.box and self.box.scaled(scale)
+        self.stranger = self.stranger and self.stranger.scaled(scale)
+        self._centre, self._axis, self._velocity = self._centre * scale, self._axis * scale, self._velocity * scale
 
     def suits_better(self, frame: Frame, other: "Track") -> bool:
         """Whether the face that another track is following looks much more like this track's."""
@@ -132,7 +159,7 @@ class Track:
     @property
     def is_unchanged(self) -> bool:
         """Whether the picture still matches the one that a check last vouched for."""
-        return self.unbroken and not self._is_stale
+        return self.state is State.FOLLOWED and not self._is_stale
 
     @property
     def _is_stale(self) -> bool:

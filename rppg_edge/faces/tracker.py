@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rppg_edge.errors import InputError
+from rppg_edge.faces.alignment import patches
 from rppg_edge.faces.boxes import faces_of_boxes, pair_boxes
 from rppg_edge.faces.close_look import locate
 from rppg_edge.faces.detectors import DetectorChoice, open_detector
@@ -17,7 +18,7 @@ from rppg_edge.faces.face import Face
 from rppg_edge.faces.likeness import SAME_PERSON, view_of
 from rppg_edge.faces.region import WHOLE_FRAME, RegionShares
 from rppg_edge.faces.search import Search
-from rppg_edge.faces.track import Track
+from rppg_edge.faces.track import State, Track
 from rppg_edge.faces.waiting import WaitingList
 from rppg_edge.frames import Frame
 from rppg_edge.readings import BoxId
@@ -36,6 +37,7 @@ _OVERLAP = 0.8
 _SAME_PLACE = 0.4
 _REGION_SLACK = 0.25  # a followed face may stray this far from the region, so that one on its edge keeps its id
 _SAME_SQUARE = 0.25  # a box that is further from the network's face was meant to be there
+_SAME_SHAPE = 0.02  # of two frames' aspect ratios: encoders round their sides
 _BETTER_LIKENESS = 0.7  # a face whose distance to another track is under this share belongs to that one
 
 
@@ -65,8 +67,13 @@ class FaceTracker:
         self._search: Search | None = None
         self._size = 0, 0
         self._time_s = math.inf
-        self._clock_s = 0.0  # stream time without its jumps
+        self._clock_s = self._searched_s = 0.0  # stream time without its jumps
         self._boxed_s = -math.inf
+
+    @property
+    def faces(self) -> list[Face]:
+        """Those that are followed, oldest first."""
+        return [track.face for track in self._tracks]
 
     @property
     def left_out(self) -> list[Face]:
@@ -76,7 +83,7 @@ class FaceTracker:
     @property
     def strangers(self) -> list[Face]:
         """Unknown faces in or near a hidden track's place. Their `face_id` is -1."""
-        return [track.stranger for track in self._tracks if track.stranger]
+        return [replace(track.stranger, face_id=-1) for track in self._tracks if track.stranger]
 
     def give_way(self, face_id: int) -> bool:
         """End a track in favour of a face that is left out, if one is due a turn. The next frame has the change."""
@@ -94,34 +101,71 @@ class FaceTracker:
         time_s: float,
         boxes: ArrayLike | None = None,
         box_ids: Collection[BoxId] | None = None,
-        busy: bool = False,
     ) -> list[Face]:
-        """The faces in the next frame, oldest first. `boxes`, rows of x, y, width and height, replace detection.
+        """`follow`, then `look_around`."""
+        self.follow(frame, time_s, boxes, box_ids)
+        self.look_around(frame)
+        return self.faces
 
-        `busy` says that the caller has much else to do for this frame, so that the search had better wait.
-        """
+    def follow(
+        self, frame: Frame, time_s: float, boxes: ArrayLike | None = None, box_ids: Collection[BoxId] | None = None
+    ) -> None:
+        """Do what the next frame needs at once. `boxes`, rows of x, y, width and height, replace detection."""
         if not math.isfinite(time_s):
             raise InputError(f"time_s is {time_s!r}; pass the frame's capture time as a finite number of seconds")
         boxed = faces_of_boxes(boxes, frame, box_ids)
         if (frame.width, frame.height) != self._size:
-            self.reset()
-            self._size = frame.width, frame.height
-        elapsed_s = min(max(time_s - self._time_s, 1e-3), 1.0)
+            self._resize(frame.width, frame.height)
+        self._clock_s += min(max(time_s - self._time_s, 1e-3), 1.0)
         self._time_s = time_s
-        self._clock_s += elapsed_s
-
-        for track in self._tracks:
-            track.follow(frame, self._clock_s)
+        self._align(frame)
         if boxed is not None:
             self._take_boxes(boxed)
         for track in self._tracks:
-            self._check(frame, track)
+            if track.needs_check(self._is_crowded(track)):
+                self._check(frame, track)
         self._end(self._finished(frame))
-        if boxed is None and not self._has_boxes:
-            self._waiting.check_one(lambda face: self._find_again(frame, face), self._clock_s)
-            self._look_for_more(frame, elapsed_s, busy)
         self._admit(frame)
-        return [track.face for track in self._tracks]
+
+    def look_around(self, frame: Frame) -> None:
+        """Do what may wait for a frame with time to spare: a routine check, and a share of the search."""
+        if due := next((track for track in self._tracks if track.is_due_a_check), None):
+            self._check(frame, due)
+        elapsed_s, self._searched_s = min(self._clock_s - self._searched_s, 1.0), self._clock_s
+        if not self._has_boxes:
+            self._waiting.check_one(lambda face: self._find_again(frame, face), self._clock_s)
+            self._look_for_more(frame, elapsed_s)
+            self._admit(frame)
+
+    def _resize(self, width: int, height: int) -> None:
+        """An adaptive stream shows the same scene at another scale. A frame of another shape shows another scene."""
+        if self._size[0] and abs(width * self._size[1] / (height * self._size[0]) - 1) < _SAME_SHAPE:
+            for holder in (*self._tracks, self._waiting):
+                holder.rescale(width / self._size[0])
+            self._search = None
+        else:
+            self.reset()
+        self._size = width, height
+
+    def _align(self, frame: Frame) -> None:
+        poses = {track: track.predict(self._clock_s) for track in self._tracks if track.visible}
+        pictures = iter(patches(frame, list(poses.values())) if poses else ())
+        for track in self._tracks:
+            if track in poses:
+                track.follow(frame, self._clock_s, poses[track], next(pictures))
+            else:
+                track.wait(self._clock_s)
+        for track in self._tracks:
+            if any(track.face.separation(face) < _OVERLAP for face in self._waiting.faces):
+                track.crowded_s = self._clock_s
+        for first, second in itertools.combinations(self._tracks, 2):
+            if first.face.separation(second.face) < _OVERLAP:
+                for track, other in ((first, second), (second, first)):
+                    if other.visible:
+                        track.crowded_s = self._clock_s
+
+    def _is_crowded(self, track: Track) -> bool:
+        return self._clock_s - track.crowded_s < _CROWDED_HOLD_S
 
     @property
     def _has_boxes(self) -> bool:
@@ -134,13 +178,8 @@ class FaceTracker:
         return [track.face for track in self._tracks if track.visible and track is not but]
 
     def _check(self, frame: Frame, track: Track) -> None:
-        """Now and then, and at once after a break: is there still a face, and is it the same person's?"""
-        others = *self._visible_faces(but=track), *self._waiting.faces
-        if any(track.face.separation(face) < _OVERLAP for face in others):
-            track.crowded_s = self._clock_s
-        crowded = self._clock_s - track.crowded_s < _CROWDED_HOLD_S
-        if not track.wants_check(urgent=crowded):
-            return
+        """Is there still a face, and is it the same person's?"""
+        crowded = self._is_crowded(track)
         found = locate(frame, track.expected) if track.by_network else self._from_source(frame, track)
         if found is None and track.by_network and track.is_unchanged and not crowded:
             track.put_off_check()  # the network wavers on a hard face, such as one half in shadow
@@ -152,9 +191,9 @@ class FaceTracker:
                 not any(self._resume(frame, track, *self._refined(frame, face)) for face in nearby)
                 and not self._has_boxes
             ):
-                track.stranger = next((replace(face, face_id=-1) for face in nearby), None)
+                track.stranger = next(iter(nearby), None)
             return
-        if track.unbroken and found.offset(track.expected) < _SLIPPED:
+        if track.state is State.FOLLOWED and found.offset(track.expected) < _SLIPPED:
             view = view_of(frame, found)
             crept = found.offset(track.expected) > _JOLTED and track.likeness.has_other_tint(view, self._clock_s)
             if self._is_like(track, view) if crowded else not crept:
@@ -179,7 +218,7 @@ class FaceTracker:
         free = all(face.separation(other) > _SAME_PLACE for other in self._visible_faces(but=track))
         if not (free and self._is_like(track, view := view_of(frame, face))):
             return False
-        if track.visible and self._clock_s - track.crowded_s >= _CROWDED_HOLD_S:
+        if track.visible and not self._is_crowded(track):
             track.likeness.add(view, self._clock_s)
         track.resume(frame, face, by_network)
         return True
@@ -198,7 +237,7 @@ class FaceTracker:
         # A box that repeats or lags says that there is a face, but not where.
         box = replace(track.box, roll_rad=track.face.roll_rad)
         is_stale = not track.box_moved or box.offset(track.face) >= _SLIPPED
-        return track.face if track.unbroken and is_stale and not track.is_blank else box
+        return track.face if track.state is State.FOLLOWED and is_stale and not track.is_blank else box
 
     def _find_again(self, frame: Frame, face: Face) -> Face | None:
         found = locate(frame, face) or self._detect_at(frame, face)
@@ -223,11 +262,14 @@ class FaceTracker:
             track
             for track in self._tracks
             if self._clock_s - track.seen_s > LONGEST_LOSS_S
-            or self._clock_s - track.stranger_s > _STRANGER_S
+            or (track.state is State.DISPLACED and self._clock_s - track.displaced_s > _STRANGER_S)
             or not track.face.is_inside(*self._size)
             or not self._region.holds(track.face.centre, *self._size, _REGION_SLACK * track.face.size_px)
         }
-        for track, other in itertools.permutations([track for track in self._tracks if track.visible], 2):
+        suspects = [track for track in self._tracks if track.visible and (track.surprised or self._is_crowded(track))]
+        for track, other in itertools.product(suspects, self._tracks):
+            if other is track or not other.visible:
+                continue
             separation = track.face.separation(other.face)
             may_have_swapped = track.surprised and (other.surprised or separation < _RETURN_REACH)
             if separation < _SAME_PLACE / 2 or (may_have_swapped and other.suits_better(frame, track)):  # lookalikes
@@ -257,15 +299,15 @@ class FaceTracker:
             ):
                 ended.append(track)
         self._end(ended)
-        followed = [track.face for track in self._tracks]
+        followed = self.faces
         self._waiting.replace_with(
             [box for box in spare if box.is_clear_of(followed) and self._is_in_region(box)], self._clock_s
         )
 
-    def _look_for_more(self, frame: Frame, elapsed_s: float, busy: bool) -> None:
+    def _look_for_more(self, frame: Frame, elapsed_s: float) -> None:
         self._search = self._search or Search(*self._size, self._region)
-        for region in self._search.due(frame, elapsed_s, [track.face for track in self._tracks], busy):
-            known = *(track.face for track in self._tracks), *self._waiting.faces
+        for region in self._search.due(frame, elapsed_s, self.faces):
+            known = *self.faces, *self._waiting.faces
             for face in filter(self._is_in_region, self._detect(frame, replace(region, known=known))):
                 hidden = (t for t in self._tracks if not t.visible and face.separation(t.face) < _RETURN_REACH)
                 if not any(self._resume(frame, track, *self._refined(frame, face)) for track in hidden):
@@ -276,7 +318,7 @@ class FaceTracker:
             waiter = self._waiting.pop(self._clock_s)
             face, by_network = self._refined(frame, waiter.face)
             is_there = by_network or self._has_boxes or waiter.checked_s == self._clock_s
-            if is_there and face.is_clear_of(track.face for track in self._tracks):
+            if is_there and face.is_clear_of(self.faces):
                 face = replace(face, face_id=next(self._ids), box_id=waiter.face.box_id)
                 self._tracks.append(Track(frame, face, self._clock_s, by_network))
                 self._tracks[-1].box = waiter.face if self._has_boxes else None

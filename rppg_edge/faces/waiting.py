@@ -42,6 +42,10 @@ class WaitingList:
             self.add(face, same.since_s if same else time_s, same.tries if same else 0)
             self._waiters[-1].checked_s = time_s
 
+    def rescale(self, scale: float) -> None:
+        for waiter in self._waiters:
+            waiter.face = waiter.face.scaled(scale)
+
     def check_one(self, find: Callable[[Face], Face | None], time_s: float) -> None:
         """Look for the face that is most overdue, if any, and drop it if it has left."""
         waiter = min(self._waiters, key=lambda waiter: waiter.checked_s + waiter.patience_s, default=None)

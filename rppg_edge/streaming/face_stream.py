@@ -3,16 +3,18 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from rppg_edge.engines.base import Engine
 from rppg_edge.faces.face import Face
 from rppg_edge.readings import Reading, Status
-from rppg_edge.streaming.resampling import Bridge, Sample
+from rppg_edge.sampling.base import Crop
+from rppg_edge.streaming.crops import mixed, small_copies, stacked
+from rppg_edge.streaming.resampling import Bridge
 from rppg_edge.support.arrays import Floats
 from rppg_edge.vitals import policy
-from rppg_edge.vitals.context import CONTEXT_SIZE
 from rppg_edge.vitals.reader import VitalsReader
 
 READING_PERIOD_S = 1.0
@@ -20,6 +22,16 @@ EARLY_S = 0.002  # timestamps are rounded, so work may fall due a hair after the
 _PREPARE_AHEAD_S = 0.08  # two frames at 30 fps, of which at most one runs the model
 
 PulseListener = Callable[[int, Floats, Floats], None]  # takes a face's id, times in seconds, and the model's output
+
+
+class Look(NamedTuple):
+    """What one frame shows of a face."""
+
+    crop: Crop
+    context: Floats
+
+    def towards(self, other: "Look", share: float) -> "Look":
+        return Look(mixed(self.crop, other.crop, share), mixed(self.context, other.context, share))
 
 
 class FaceStream:
@@ -35,27 +47,27 @@ class FaceStream:
         self._make_reader = make_reader
         self._is_prepared = False
         self._step_s = time_s  # when the next step will have its frames
-        self._bridge = Bridge(self._spec.frame_rate_hz, origin_s)
+        self._bridge: Bridge[Look] = Bridge(self._spec.frame_rate_hz, origin_s, Look.towards)
         self._start()
 
     def _start(self) -> None:
         self.row = self._engine.open_row()
         self.reader = self._make_reader()
-        self._waiting: list[Sample] = []
-        self._newest: Floats | None = None
+        self._waiting: list[tuple[float, Look, bool]] = []  # as the bridge gives them
+        self._newest: Look | None = None
         self._unanswered_s = [math.inf] * self._spec.delay_frames  # the times of the model's next outputs
 
-    def add(self, crop: Floats, context: Floats, time_s: float) -> None:
+    def add(self, look: Look, time_s: float) -> None:
         """Take a frame that shows the face."""
         if self._newest is not None and not self._bridge.reaches(time_s):
             self.close()
             self._start()
         step_frames, rate_hz = self._spec.step_frames, self._spec.frame_rate_hz
-        for sample in self._bridge.push(np.concatenate([crop.ravel(), context]), time_s):
-            if self._newest is not None or self._begins_step(sample.time_s):
+        for sample in self._bridge.push(look, time_s):
+            if self._newest is not None or self._begins_step(sample[0]):
                 self._waiting.append(sample)
-                self._newest = sample.values
-                self._step_s = sample.time_s + (-len(self._waiting) % step_frames or step_frames) / rate_hz
+                sample_s, self._newest, _ = sample
+                self._step_s = sample_s + (-len(self._waiting) % step_frames or step_frames) / rate_hz
 
     def _begins_step(self, time_s: float) -> bool:
         return round((time_s - self._origin_s) * self._spec.frame_rate_hz) % self._spec.step_frames == 0
@@ -78,16 +90,16 @@ class FaceStream:
         self._is_prepared = True
         self.reader.prepare()
 
-    def take_step(self) -> Floats:
-        spec = self._spec
-        times_s, samples, seen = zip(*self._waiting[: spec.step_frames], strict=True)
-        del self._waiting[: spec.step_frames]
+    def take_step(self) -> Crop:
+        step_frames = self._spec.step_frames
+        times_s, looks, seen = zip(*self._waiting[:step_frames], strict=True)
+        del self._waiting[:step_frames]
         self._unanswered_s += times_s
-        crops = np.array([values[:-CONTEXT_SIZE] for values in samples]).reshape(spec.step_frames, -1, 3)
-        if real := spec.step_frames - times_s.count(math.inf):
-            contexts = np.array([values[-CONTEXT_SIZE:] for values in samples[:real]])
-            self.reader.add_frames(crops[:real], contexts, times_s[real - 1], np.array(seen[:real]))
-        return crops.reshape(spec.step_frames, spec.crop_px, spec.crop_px, 3)
+        crops = stacked([look.crop for look in looks])
+        if real := step_frames - times_s.count(math.inf):
+            contexts = np.array([look.context for look in looks[:real]])
+            self.reader.add_frames(small_copies(crops)[:real], contexts, times_s[real - 1], np.array(seen[:real]))
+        return crops
 
     def add_pulse(self, pulse: Floats, listener: PulseListener | None) -> None:
         """Take the model's answer to a step."""
@@ -103,7 +115,7 @@ class FaceStream:
         if self._newest is not None:
             delay = self._spec.delay_frames
             count = delay + -(len(self._waiting) + delay) % self._spec.step_frames
-            self._waiting += [Sample(math.inf, self._newest, False)] * count
+            self._waiting += [(math.inf, self._newest, False)] * count
 
     def read(self, time_s: float, fault: Status | None) -> Reading:
         self.read_s = time_s

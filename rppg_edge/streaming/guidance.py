@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rppg_edge.faces.crop import scene_cells
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.region import checked_region
 from rppg_edge.frames import Frame
@@ -130,7 +129,7 @@ class Guide:
 
 def _of_light(frame: Frame) -> Guidance:
     """Why no face may be seen: nobody in the dark should be told to face the camera."""
-    levels = np.sort(scene_cells(frame)[..., 1], axis=None)
+    levels = np.sort(frame.sampler.scene_cells()[..., 1], axis=None)
     quarter = len(levels) // 4
     if levels[-quarter] < _DARK_LEVEL:
         return _of_status(Status.TOO_DARK, frame)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rppg_edge.faces.crop import scene_cells, scene_points
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
 from rppg_edge.support.arrays import Floats, Pixels
@@ -12,7 +11,7 @@ from rppg_edge.vitals.shoulders import REGIONS, SIDES, Shoulders
 
 GRID = (6, 8)
 # The layout of a context.
-POSE = slice(0, 4)  # x, y and size in pixels, and roll
+POSE = slice(0, 4)  # x, y and size in pixels of a frame of the sampler's `size_px`, and roll
 SHOULDERS = slice(POSE.stop, POSE.stop + 2 * REGIONS)  # how far each region has moved in x, then in y, in face sizes
 BACKDROP = slice(SHOULDERS.stop, SHOULDERS.stop + 2 * SIDES)  # the same for the scene on each side of the head
 FRAME_INTERVAL = BACKDROP.stop  # seconds since the frame before
@@ -31,22 +30,22 @@ class ContextSampler:
         self._time_s = self._cells_s = -np.inf
         self._cells: Floats = np.empty(0)
         self._points: Pixels = np.empty(0, np.uint8)
+        self.size_px = 0, 0  # of the frames when the faces came, so that a new resolution does not seem to move them
 
     def sample(self, frame: Frame, faces: Sequence[Face], time_s: float) -> dict[int, Floats]:
         """The context of each visible face, by its id. Call it once a frame, with every face being followed."""
+        if not any(face.face_id in self._shoulders for face in faces):
+            self.size_px = frame.width, frame.height
         self._shoulders = {face.face_id: self._shoulders.get(face.face_id) or Shoulders() for face in faces}
         interval_s, self._time_s = min(abs(time_s - self._time_s), 1.0), time_s
-        contexts: dict[int, Floats] = {}
         if abs(time_s - self._cells_s) >= _SCENE_PERIOD_S:
-            self._cells, self._cells_s = scene_cells(frame).ravel(), time_s
-        before, self._points = self._points, scene_points(frame)
+            self._cells, self._cells_s = frame.sampler.scene_cells().ravel(), time_s
+        before, self._points = self._points, frame.sampler.scene_points()
         changed = np.count_nonzero(before != self._points) / before.size if before.shape == self._points.shape else 1.0
-        for face in faces:
-            if face.visible:
-                context = contexts[face.face_id] = np.empty(CONTEXT_SIZE, np.float32)
-                context[POSE] = face.x_px, face.y_px, face.size_px, face.roll_rad
-                context[SHOULDERS], context[BACKDROP] = self._shoulders[face.face_id].follow(frame, face, time_s)
-                context[FRAME_INTERVAL] = interval_s
-                context[CHANGED] = changed
-                context[CELLS] = self._cells
-        return contexts
+        visible, scale = [face for face in faces if face.visible], self.size_px[0] / frame.width
+        contexts = np.empty((len(visible), CONTEXT_SIZE), np.float32)
+        contexts[:, FRAME_INTERVAL], contexts[:, CHANGED], contexts[:, CELLS] = interval_s, changed, self._cells
+        for face, context in zip(visible, contexts, strict=True):
+            context[POSE] = face.x_px * scale, face.y_px * scale, face.size_px * scale, face.roll_rad
+            context[SHOULDERS], context[BACKDROP] = self._shoulders[face.face_id].follow(frame, face, time_s)
+        return {face.face_id: contexts[index] for index, face in enumerate(visible)}

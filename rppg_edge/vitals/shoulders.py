@@ -3,11 +3,9 @@
 from functools import cache
 from random import Random
 
-import cv2
 import numpy as np
 
 from rppg_edge.faces.face import Face
-from rppg_edge.faces.sampling import gray_samples
 from rppg_edge.frames import Frame
 from rppg_edge.support.arrays import Floats
 
@@ -19,16 +17,21 @@ _PLACES = (-_SIDE + 1.05j, 1.05j, _SIDE + 1.05j, -1.5 - 0.45j, 1.5 - 0.45j)
 _SLACK = 0.15  # the regions stay put in the frame until the face has moved this far
 
 _CELLS = 16  # along a region's side
-# Five looks a second are plenty for breathing. At even times, a fast shake would alias to a slow rhythm.
-_PERIODS_S = (0.11, 0.25)
+# Four looks a second are plenty for breathing. At even times, a fast shake would alias to a slow rhythm.
+_PERIODS_S = (0.13, 0.3)
 _LONGEST_PERIOD_S = 0.6
 # A region whose edges are fainter than a level a cell is taken to be still.
 _DAMPING = np.eye(3) * _CELLS**2
+# Central differences of a sum of two pictures, and none at a region's rim.
+_SLOPE = (np.eye(_CELLS, k=1, dtype=np.float32) - np.eye(_CELLS, k=-1, dtype=np.float32)) / 4
+_SLOPE[[0, -1]] = 0
 
 
 class Shoulders:
     def __init__(self) -> None:
         self._moved: Floats = np.zeros((2, len(_PLACES)))
+        self._parts = _parts(self._moved)
+        self._frame_width = 0
         self._anchor: Face | None = None
         self._picture: Floats = np.empty(0)
         self._time_s, self._period_s = -np.inf, 0.0
@@ -36,29 +39,32 @@ class Shoulders:
 
     def follow(self, frame: Frame, face: Face, time_s: float) -> tuple[Floats, Floats]:
         """How far the body's regions and the scene's have moved so far, in face sizes: every x, then every y."""
-        moved = self._follow(frame, face, time_s)
-        return moved[:, :REGIONS].ravel(), moved[:, REGIONS:].ravel()
-
-    def _follow(self, frame: Frame, face: Face, time_s: float) -> Floats:
         elapsed_s = abs(time_s - self._time_s)
         if elapsed_s < self._period_s:
-            return self._moved
+            return self._parts
         self._time_s, self._period_s = time_s, self._random.uniform(*_PERIODS_S)
-        if self._anchor and elapsed_s < _LONGEST_PERIOD_S:
-            before, self._picture = self._picture, _picture_about(frame, self._anchor)
-            self._moved = self._moved + _shifts(before, self._picture) * (_SIDE / _CELLS)
+        if self._anchor and elapsed_s < _LONGEST_PERIOD_S and frame.width == self._frame_width:
+            before, self._picture = self._picture, _pictures_about(frame, self._anchor)
+            self._moved += _shifts(before, self._picture) * (_SIDE / _CELLS)
+            self._parts = _parts(self._moved)
             drift_px = abs(face.centre - self._anchor.centre) + abs(face.size_px - self._anchor.size_px)
             if drift_px < _SLACK * face.size_px:
-                return self._moved
-        self._anchor, self._picture = face, _picture_about(frame, face)
-        return self._moved
+                return self._parts
+        self._anchor, self._picture, self._frame_width = face, _pictures_about(frame, face), frame.width
+        return self._parts
 
 
-def _picture_about(frame: Frame, face: Face) -> Floats:
-    step = face.axis * _SIDE / _CELLS / 2
-    samples = [gray_samples(frame, face.centre + face.axis * place, step, 2 * _CELLS, 2 * _CELLS) for place in _PLACES]
-    pictures: Floats = _halving(2 * _CELLS) @ np.array(samples, np.float32) @ _halving(2 * _CELLS).T
-    return np.hstack(list(pictures))
+def _parts(moved: Floats) -> tuple[Floats, Floats]:
+    return moved[:, :REGIONS].flatten(), moved[:, REGIONS:].flatten()
+
+
+def _pictures_about(frame: Frame, face: Face) -> Floats:
+    """(regions, _CELLS, _CELLS)."""
+    centre, axis = face.centre, face.axis
+    grids = [(centre + axis * place, axis * (_SIDE / _CELLS / 2)) for place in _PLACES]
+    samples = frame.sampler.gray(grids, 2 * _CELLS, 2 * _CELLS).astype(np.float32)
+    pictures: Floats = _halving(2 * _CELLS) @ samples @ _halving(2 * _CELLS).T
+    return pictures
 
 
 @cache
@@ -72,9 +78,8 @@ def _halving(count: int) -> Floats:
 def _shifts(before: Floats, after: Floats) -> Floats:
     """In cells, by one step of Lucas and Kanade's method. A change of brightness is fitted too, and dropped."""
     total = before + after
-    slopes = (cv2.Sobel(total, -1, *order, ksize=1, scale=0.25) for order in ((1, 0), (0, 1)))
-    pictures = np.array([*slopes, total, before - after], np.float64).reshape(4, _CELLS, -1, _CELLS)
-    terms = pictures.transpose(2, 0, 1, 3).reshape(len(_PLACES), 4, -1)
+    terms = np.stack([total @ _SLOPE.T, _SLOPE @ total, total, before - after], 1, dtype=np.float64)
+    terms = terms.reshape(len(total), 4, -1)
     products = terms[:, :3] @ terms.transpose(0, 2, 1)
     shifts: Floats = np.linalg.solve(products[..., :3] + _DAMPING, products[..., 3:])[:, :2, 0].T
     return shifts

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from rppg_edge.faces.crop import crop_face, scene_cells
+from rppg_edge.faces.crop import crop_face
 from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
 from tests.faces.scenes import drawn, encoded, render
@@ -85,7 +85,7 @@ def test_a_tenth_of_a_level_survives_the_rounding_of_a_thinned_region(size_px, c
 def test_scene_cells_are_the_colours_of_an_even_grid():
     cells = noise(6, 8)
     frame = Frame(cv2.resize(cells, (1280, 720), interpolation=cv2.INTER_NEAREST), "rgb")
-    assert np.abs(scene_cells(frame) - cells).max() < 1e-3
+    assert np.abs(frame.sampler.scene_cells() - cells).max() < 1e-3
 
 
 @pytest.mark.parametrize("crop_px", [32, 128])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rppg_edge.errors import InputError
-from rppg_edge.faces.crop import crop_face, scene_cells
+from rppg_edge.faces.crop import crop_face
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.frames import PIXEL_FORMATS, Frame
@@ -36,7 +36,7 @@ def test_every_colour_format_shows_the_same_picture(picture, pixel_format):
     assert (frame.width, frame.height) == (320, 240)
     assert np.abs(frame.to_bgr().astype(int) - picture).mean() < 1.5
     assert np.abs(crop_face(frame, FACE, 32, 1.2) - crop_face(reference, FACE, 32, 1.2)).mean() < 1
-    assert np.abs(scene_cells(frame) - scene_cells(reference)).max() < 3
+    assert np.abs(frame.sampler.scene_cells() - reference.sampler.scene_cells()).max() < 3
 
 
 @pytest.mark.parametrize("pixel_format", ["nv12", "nv21", "i420", "yuyv", "uyvy"])
@@ -73,7 +73,7 @@ def test_deep_gray_shows_the_same_picture(picture, pixel_format, white, view):
     frame, reference = Frame(deep, pixel_format), Frame(gray, "gray")
     assert np.array_equal(frame.to_bgr(), reference.to_bgr())
     assert np.abs(crop_face(frame, FACE, 32, 1.2) - crop_face(reference, FACE, 32, 1.2)).max() < 0.5
-    assert np.abs(scene_cells(frame) - scene_cells(reference)).max() < 0.2
+    assert np.abs(frame.sampler.scene_cells() - reference.sampler.scene_cells()).max() < 0.2
     tracker = FaceTracker(max_faces=1)
     (face,) = [tracker.update(frame, index / 30) for index in range(15)][-1]
     assert face.separation(FACE) < 0.1
@@ -115,7 +115,7 @@ def test_read_only_views_give_what_packed_arrays_do(picture, pixel_format, view)
     frame, reference = Frame(strided, pixel_format), Frame(packed, pixel_format)
     assert np.array_equal(frame.to_bgr(), reference.to_bgr())
     assert np.allclose(crop_face(frame, FACE, 32, 1.2), crop_face(reference, FACE, 32, 1.2), atol=1e-3)
-    assert np.allclose(scene_cells(frame), scene_cells(reference), atol=1e-3)
+    assert np.allclose(frame.sampler.scene_cells(), reference.sampler.scene_cells(), atol=1e-3)
     tracker = FaceTracker(max_faces=1)
     (face,) = [tracker.update(frame, index / 30) for index in range(15)][-1]
     assert face.separation(FACE) < 0.1
@@ -174,7 +174,7 @@ def test_tiny_and_thin_frames_hold_no_face(shape):
     frame = Frame(np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8))
     tracker = FaceTracker()
     assert not any(tracker.update(frame, index / 10) for index in range(8))
-    assert scene_cells(frame).shape == (6, 8, 3)
+    assert frame.sampler.scene_cells().shape == (6, 8, 3)
 
 
 @pytest.mark.parametrize("pixel_format", ["bgr", "nv12", "i420", "yuyv"])

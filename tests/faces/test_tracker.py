@@ -290,10 +290,11 @@ def test_a_newcomer_in_a_hidden_persons_place_is_a_stranger_until_she_has_an_id(
     assert all(known[32:])
 
 
-def test_a_new_resolution_starts_afresh_and_time_jumps_do_no_harm():
+def test_a_new_scale_or_time_keeps_a_face_and_a_new_shape_starts_afresh():
     small, large = Frame(still(0)), Frame(render((drawn(), 2 * MIDDLE, 200), width=640, height=480))
+    wide = Frame(render((drawn(), 320 + 120j, 100), width=640))
     tracker = FaceTracker()
-    for start_s, frame, face_id in ((0, small, 0), (1.8e9, small, 0), (-5, small, 0), (-4, large, 1)):
+    for start_s, frame, face_id in ((0, small, 0), (1.8e9, small, 0), (-5, small, 0), (-4, large, 0), (-3, wide, 1)):
         (face,) = [tracker.update(frame, start_s + index / 30) for index in range(15)][-1]
         assert face.face_id == face_id
         assert abs(face.centre - complex(frame.width, frame.height) / 2) < 0.1 * face.size_px

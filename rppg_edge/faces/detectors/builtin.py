@@ -9,7 +9,7 @@ from rppg_edge.faces.close_look import confirm, read_answer
 from rppg_edge.faces.detectors.base import OpenedDetector, Region
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.network import SCAN_STRIDE_PX, SCAN_WINDOW_PX, WINDOW_FACES, shipped_network
-from rppg_edge.faces.sampling import thumbnail
+from rppg_edge.faces.patches import thumbnail
 from rppg_edge.frames import Frame
 
 # At 0, the detection benchmark missed one half-covered face. At -1 a search makes twice the close looks, which is too

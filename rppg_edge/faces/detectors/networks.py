@@ -17,7 +17,6 @@ from rppg_edge.engines.onnxruntime_loader import load_onnxruntime
 from rppg_edge.errors import BackendError, ModelError
 from rppg_edge.faces.detectors.base import SIZE_REACH, OpenedDetector, Region
 from rppg_edge.faces.face import Face
-from rppg_edge.faces.sampling import colour_samples
 from rppg_edge.frames import Frame
 from rppg_edge.support.arrays import Floats, Pixels
 from rppg_edge.support.files import atomic_path, cache_dir
@@ -41,7 +40,7 @@ class _NetworkDetector(OpenedDetector):
         step = region.face_px / _FACE_PX
         sides_px = (side_px / step + SIZE_REACH * _FACE_PX for side_px in (region.width_px, region.height_px))
         columns, rows = (_STRIDE_PX * math.ceil(side_px / _STRIDE_PX) for side_px in sides_px)
-        bgr = cv2.cvtColor(colour_samples(frame, region.centre, step, columns, rows), cv2.COLOR_RGB2BGR)
+        bgr = cv2.cvtColor(frame.sampler.colour([(region.centre, step)], columns, rows)[0], cv2.COLOR_RGB2BGR)
         gain = 255 / min(max(float(bgr.max()), 64), 255)  # both networks miss faces in dim pictures
         with opencv_on_this_thread():
             found = self._infer((bgr * gain).clip(0, 255).astype(np.uint8))

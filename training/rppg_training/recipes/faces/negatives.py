@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from rppg_edge import Face
 from rppg_edge.faces.close_look import read_answer
 from rppg_edge.faces.network import CLOSE_WINDOW_PX, SCAN_STRIDE_PX, WINDOW_FACES
-from rppg_edge.faces.sampling import warp
+from rppg_edge.sampling.grids import warp
 from rppg_edge.support.arrays import Pixels
 from rppg_training.recipes.faces.pictures import Picture
 

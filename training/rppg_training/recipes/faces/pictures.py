@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from rppg_edge import Face, InputError
-from rppg_edge.faces.sampling import warp
 from rppg_edge.painting import draw_face
+from rppg_edge.sampling.grids import warp
 from rppg_edge.sources.folders import VIDEO_SUFFIXES
 from rppg_edge.support.arrays import Pixels
 from rppg_training.synthetic.portraits import pictures_in

@@ -1,0 +1,1 @@
+"""The only code that reads a frame's pixels in order to measure."""

@@ -1,0 +1,43 @@
+"""Everything that is done to a crop between the sampler and the engine. A large one stays in whole levels if it can."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import cv2
+import numpy as np
+
+from rppg_edge.sampling.base import Crop
+from rppg_edge.support.arrays import Floats
+
+SMALL_PX = 24  # all that the vitals need of a crop
+
+
+def mixed(before: Crop, after: Crop, share: float) -> Crop:
+    """`share` of the way from one to the other. Rounded to levels, a small share would be lost, and with it time."""
+    if before.itemsize == after.itemsize > 1:
+        return before + (after - before) * share
+    return np.asarray(cv2.addWeighted(before, 1 - share, after, share, 0, dtype=cv2.CV_32F))
+
+
+def stacked(crops: Sequence[Crop]) -> Crop:
+    """One row's frames, as `Engine.step` takes them."""
+    return np.array(crops)
+
+
+def small_copies(crops: Crop) -> Floats:
+    """Float32 area means of stacked crops, to within rounding: (frames, SMALL_PX ** 2, 3)."""
+    count, side_px = crops.shape[:2]
+    if side_px != SMALL_PX:
+        while side_px >= 4 * SMALL_PX and side_px % 2 == 0:
+            side_px //= 2
+            crops = np.array([cv2.resize(crop, (side_px, side_px)) for crop in crops])
+        down, across = _area_weights(side_px)
+        crops = down @ crops.reshape(count, side_px, -1).astype(np.float32, copy=False) @ across
+    return crops.reshape(count, -1, 3)
+
+
+@cache
+def _area_weights(side_px: int) -> tuple[Floats, Floats]:
+    """For a crop's rows, and for its columns of three channels."""
+    down = np.eye(side_px).repeat(SMALL_PX, 0).reshape(SMALL_PX, side_px, side_px).mean(1)
+    return down.astype(np.float32), np.kron(down.T, np.eye(3)).astype(np.float32)
