@@ -68,7 +68,8 @@ def area_means(planes: tuple[Plane, ...], centre: complex, step: complex, count:
         for across in (-width, width)
     ]
     places = (centres.view(np.complex64).T + np.array(offsets, np.complex64)).view(np.float32)
-    corners = cv2.remap(sums, places.reshape(4, -1, 2), _NO_MAP, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    # In one row, so that OpenCV has nothing to share among threads.
+    corners = cv2.remap(sums, places.reshape(1, -1, 2), _NO_MAP, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     cells: Floats = _SIGNS.dot(corners.reshape(4, -1)).astype(np.float32, copy=False)
     cells *= 1 / (width * height)
     return cells.reshape(count, count, -1)
