@@ -3,8 +3,8 @@
 from rppg_training.datasets.build import build_cache
 from rppg_training.datasets.cache import CachedRecording, open_cache
 from rppg_training.datasets.layouts import find_recordings
+from rppg_training.datasets.log_formats import LabelOptions
 from rppg_training.datasets.recording import Recording
-from rppg_training.datasets.sensor_log import LabelOptions
 from rppg_training.datasets.splits import hold_out, select_split
 
 __all__ = [

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from functools import cache
 
@@ -10,7 +11,7 @@ import numpy as np
 from rppg_edge import InputError
 from rppg_edge.sources.stamps import unix_units_per_s
 from rppg_edge.support.arrays import Floats
-from rppg_training.datasets.tables import Table
+from rppg_training.datasets.tables import Table, heading_key
 
 _DAY_S = 86_400
 _NEAR_DAYS = range(-2, 3)  # a log may run over midnight, or keep another time zone
@@ -21,15 +22,34 @@ _TIME_OF_DAY = re.compile(
     r"(?:\s*(?P<utc>z|utc|gmt)\b)?(?:\s*(?P<sign>[-+])(?P<zone_hours>\d\d?)(?::?(?P<zone_minutes>\d\d))?(?![-/.\d]))?",
     re.IGNORECASE,
 )
+_DOTTED_TIME = re.compile(r"(?:^|[\sT])\d\d?\.\d\d\.\d\d(?:[.,]\d+)?$")
+_START_TIME_KEYS, _START_DATE_KEYS = ("starttime", "start", "started"), ("startdate", "date")
 
 
 def is_time_of_day(cell: str) -> bool:
-    return ":" in unicodedata.normalize("NFKC", cell)
+    return ":" in unicodedata.normalize("NFKC", cell) or _DOTTED_TIME.search(cell) is not None
 
 
 def is_stopwatch(cell: str) -> bool:
-    """Whether a log that starts with this cell counts from its own start."""
-    return re.fullmatch(r"0?0:00:0[01]([.,]\d+)?", cell) is not None
+    """Whether a log that starts with this cell counts from its own start. A spreadsheet may call that 12 AM."""
+    zero = r"0?0:0?0:0?[01]([.,]\d+)?|12:00:0[01]\s*a\.?\s?m\.?"
+    return re.fullmatch(zero, unicodedata.normalize("NFKC", cell), re.IGNORECASE) is not None
+
+
+def stated_start(table: Table) -> Table | None:
+    """The start that a log gives above its header, as Polar Flow's does: one row with a time and perhaps a date."""
+
+    def stated(keys: Sequence[str]) -> str:
+        for row, below in zip(table.title, [*table.title[1:], []], strict=False):
+            for place, cell in enumerate(row):
+                label, _, rest = cell.partition(":")
+                if heading_key(label) in keys:
+                    values = rest, *row[place + 1 : place + 2], *below[place : place + 1]
+                    return next((value.strip() for value in values if re.search(r"\d", value)), "")
+        return ""
+
+    columns = {"time": [stated(_START_TIME_KEYS)], "date": [stated(_START_DATE_KEYS)]}
+    return Table(f"the start time in {table.file_name}", [len(table.title)], columns) if columns["time"][0] else None
 
 
 def is_wall_clock(cell: str) -> bool:
@@ -55,7 +75,7 @@ def wall_clock_s(table: Table, name: str, start: datetime | None) -> Floats:
         time_s -= _DAY_S * round((time_s[0] + time_s[-1]) / 2 / _DAY_S)
         return time_s
     for place, text in enumerate(dates):
-        if len(_date_parts(text)) != 3:
+        if not _readings(text):
             raise InputError(
                 f"{table.file_name} line {table.lines[place]}: the date is {text!r}; write it like 2025-03-31"
             )
@@ -73,6 +93,8 @@ def _time_of_day(table: Table, name: str, place: int, zone: timedelta) -> tuple[
     text = unicodedata.normalize("NFKC", table.columns[name][place])
     match = _TIME_OF_DAY.search(text)
     if not match:
+        if _DOTTED_TIME.search(text):
+            raise InputError(f"{table.cell(name, place)}, which has dots and could be a date; write colons: 14:05:09")
         raise InputError(f"{table.cell(name, place)}; write hours, minutes and seconds, like 14:05:09")
     hour = int(match["hour"]) % 12 + 12 * (match["half"] in "pP") if match["half"] else int(match["hour"])
     seconds = 3600 * hour + 60 * int(match["minute"]) + float(match["second"].replace(",", "."))
@@ -83,17 +105,24 @@ def _time_of_day(table: Table, name: str, place: int, zone: timedelta) -> tuple[
 
 
 @cache
-def _date_parts(text: str) -> tuple[int, ...]:
-    """Day, month and the year's last two digits, sorted."""
-    numbers = re.findall(r"\d+", re.sub(r"\b\d\d(\d\d)(\d\d)(\d\d)\b", r"\1-\2-\3", text))
+def _readings(text: str) -> set[tuple[int, int, int]]:
+    """Each (year's last two digits, month, day) that a date could mean. Empty if it is no date."""
+    parts = re.findall(r"\d+", re.sub(r"\b(\d{4})(\d\d)(\d\d)\b", r"\1-\2-\3", text))
     months = [number for number, month in enumerate(_MONTHS, 1) if month in text.lower()]
-    return tuple(sorted([*(int(number) % 100 for number in numbers), *months]))
+    if len(parts) + len(months) != 3 or len(months) > 1:
+        return set()
+    first, last, *between = (int(part) % 100 for part in (parts[0], parts[-1], *parts[1:-1]))
+    middle = (between or months)[0]
+    year_first = {(first, middle, last)}
+    year_last = {(last, middle, first)} | (set() if months else {(last, first, middle)})
+    return year_first if len(parts[0]) == 4 else year_last if len(parts[-1]) == 4 else year_first | year_last
 
 
 @cache
 def _days_after(first: date, text: str) -> float:
     """Only days near the video matter, so 01/02/2025 is read without knowing which number is the month."""
-    for days in _NEAR_DAYS:
-        if _date_parts(str(first + timedelta(days))) == _date_parts(text):
+    for days in sorted(_NEAR_DAYS, key=abs):
+        day = first + timedelta(days)
+        if (day.year % 100, day.month, day.day) in _readings(text):
             return days
     return np.nan

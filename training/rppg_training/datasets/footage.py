@@ -21,11 +21,11 @@ def video_frames(path: Path, frame_rate_hz: float | None = None) -> Iterator[tup
 
 def video_times_s(path: Path) -> Floats:
     """The timestamp of each frame, read without decoding any."""
-    import av
+    from rppg_edge.sources.containers import main_video_stream, open_input
 
     open_source(path.absolute()).close()  # says what is wrong with a file that is no video
-    with av.open(f"file:{path.absolute()}", metadata_errors="replace") as container:
-        stream = container.streams.video[0]
+    with open_input(path) as container:
+        stream = main_video_stream(container)
         packets = (packet for packet in container.demux(stream) if packet.size and not packet.is_discard)
         ticks = sorted((packet.dts or 0) if packet.pts is None else packet.pts for packet in packets)
         if not ticks or not stream.time_base:

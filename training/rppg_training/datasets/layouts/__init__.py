@@ -10,8 +10,8 @@ from rppg_edge import InputError
 from rppg_edge.sources.folders import natural_key
 from rppg_training.datasets.layouts import buaa_mihr, cohface, mmpd, mmse_hr, plain, pure, ubfc_rppg, vipl_hr
 from rppg_training.datasets.layouts.tree import Tree
+from rppg_training.datasets.log_formats import LabelOptions
 from rppg_training.datasets.recording import Recording
-from rppg_training.datasets.sensor_log import LabelOptions
 
 _DATASETS = (ubfc_rppg, pure, mmse_hr, cohface, vipl_hr, buaa_mihr, mmpd)
 

@@ -16,19 +16,21 @@ from rppg_edge import InputError
 from rppg_edge.sources.folders import is_video
 from rppg_training.datasets.labels import Labels
 from rppg_training.datasets.layouts.tree import Tree
-from rppg_training.datasets.recording import Recording, refuse
-from rppg_training.datasets.sensor_log import (
+from rppg_training.datasets.log_formats import (
     SENSOR_COLUMNS,
     VIDEO_COLUMNS,
     LabelOptions,
-    has_values,
-    place_on_video,
+    OwnOutputError,
     read_log,
+    require_log,
 )
-from rppg_training.datasets.tables import Table, heading_key, is_missing
+from rppg_training.datasets.recording import Recording, refuse
+from rppg_training.datasets.sensor_log import has_values, place_on_video
+from rppg_training.datasets.tables import NotLabelsError, Table, heading_key, is_missing
 
 FORMAT_VERSION = 1
-_FOLDER_TABLE = "labels.csv"
+_FOLDER_TABLE = "labels"
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _RESERVED = {
     heading_key(name): name for name in ("format_version", "has_pulse", "subject", "start_time", "label_offset_s")
 }
@@ -55,16 +57,22 @@ def find(tree: Tree, options: LabelOptions) -> list[Recording]:
         for name in names
     }
     videos = [path for path in files.values() if is_video(path.name)]
-    own_tables = {video.with_suffix(".csv") for video in videos}
+    own_stems = {video.with_suffix("") for video in videos}
+    tables: dict[Path, list[Path]] = defaultdict(list)
+    for key, path in files.items():
+        stem = key.with_suffix("")
+        for_folder = stem.name.lower() == _FOLDER_TABLE and stem not in own_stems
+        if key.suffix in _TABLE_SUFFIXES and (for_folder or stem in own_stems) and _is_log(path, options, for_folder):
+            tables[stem].append(path)
     listings: dict[Path, _Listing] = {}
-    for key, path in files.items():  # from the top down, so the nearest table wins
-        if key.name.lower() == _FOLDER_TABLE and key not in own_tables:
-            listings |= _read_listings(path, [video for video in videos if video.is_relative_to(path.parent)], options)
+    for stem, paths in tables.items():  # from the top down, so the nearest table wins
+        if stem not in own_stems:
+            listings |= _read_listings(paths, [video for video in videos if video.is_relative_to(stem.parent)], options)
     return [
         _describe(
             tree.root,
             video,
-            files.get(video.with_suffix(".csv")),
+            tables.get(video.with_suffix(""), []),
             files.get(video.with_suffix(".json")),
             listings.get(video),
             options,
@@ -73,13 +81,33 @@ def find(tree: Tree, options: LabelOptions) -> list[Recording]:
     ]
 
 
+def _is_log(path: Path, options: LabelOptions, for_folder: bool) -> bool:
+    """A faulty table counts, so that reading it reports the fault. A text file may be anything, such as notes."""
+    try:
+        require_log(path, options, for_folder)
+    except NotLabelsError as error:
+        if isinstance(error, OwnOutputError) or path.suffix.lower() == ".txt":
+            log.warning("Took no labels from %s: %s", path, error)
+            return False
+    except OSError:
+        pass
+    return True
+
+
+def _only(paths: Sequence[Path]) -> Path:
+    if len(paths) > 1:
+        raise InputError(f"{' and '.join(path.name for path in paths)} each hold labels; keep one")
+    return paths[0]
+
+
 def _describe(
-    root: Path, video: Path, table: Path | None, sidecar: Path | None, listing: _Listing | None, options: LabelOptions
+    root: Path, video: Path, tables: list[Path], sidecar: Path | None, listing: _Listing | None, options: LabelOptions
 ) -> Recording:
     name = video.relative_to(root).with_suffix("").as_posix()
-    label_files = tuple(path for path in (table, sidecar, listing.path if listing else None) if path)
+    label_files = tuple(path for path in (*tables, sidecar, listing.path if listing else None) if path)
     recording = Recording("plain", name, name, video, label_files, label_settings=options)
     try:
+        table = _only(tables) if tables else None
         if listing and listing.fault and not table:
             raise InputError(listing.fault)
         facts = (listing.facts if listing else {}) | _read_sidecar(sidecar)
@@ -112,9 +140,10 @@ def _read_labels(
     return Labels()
 
 
-def _read_listings(path: Path, videos: list[Path], options: LabelOptions) -> dict[Path, _Listing]:
+def _read_listings(paths: list[Path], videos: list[Path], options: LabelOptions) -> dict[Path, _Listing]:
+    path = paths[0]
     try:
-        table = read_log(path, options, for_folder=True)
+        table = read_log(_only(paths), options, for_folder=True)
     except InputError as error:
         return dict.fromkeys(videos, _Listing(path, fault=str(error)))
     named: dict[str, list[Path]] = defaultdict(list)
@@ -129,7 +158,9 @@ def _read_listings(path: Path, videos: list[Path], options: LabelOptions) -> dic
         return dict.fromkeys(videos, _Listing(path, table, shared=len(videos) > 1))
 
     facts = {
-        name: _one_spelling(cells) for name, cells in table.columns.items() if name not in {column, *SENSOR_COLUMNS}
+        name: _one_spelling(cells)
+        for name, cells in {**table.others, **table.columns}.items()
+        if name and name not in {column, *SENSOR_COLUMNS}
     }
     table = replace(table, columns={**table.columns, **facts})
     places: dict[Path, list[int]] = defaultdict(list)
