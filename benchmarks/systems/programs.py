@@ -13,8 +13,6 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
-from paho.mqtt.client import CallbackAPIVersion, Client
-
 SYSTEM_PYTHON = "/usr/bin/python3"  # the one that has the distribution's GStreamer bindings
 MOSQUITTO = shutil.which("mosquitto") or shutil.which("/usr/sbin/mosquitto")
 
@@ -92,6 +90,8 @@ class Broker:
 
 class Subscriber:
     def __init__(self, broker):
+        from paho.mqtt.client import CallbackAPIVersion, Client  # the camera is also used where there is no MQTT
+
         self.messages = []
         self.client = Client(CallbackAPIVersion.VERSION2)
         self.client.on_connect = lambda client, *_: client.subscribe("#")

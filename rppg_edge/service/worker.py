@@ -132,7 +132,7 @@ class Worker:
         if now_s - self._frame_s < SILENT_S:
             report = self._running(source, missed_share)
         elif self._pushing:
-            report = Report("down", "measuring one frame is taking seconds; the machine or the engine has stalled")
+            report = Report("down", "one frame is taking seconds: the machine is overloaded, or the engine has stalled")
         else:
             report = self._idle
         return replace(report, frames=self._frames, dropped_frames=dropped, cpu_s=time.process_time())
