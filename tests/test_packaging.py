@@ -82,6 +82,21 @@ def test_the_wheel_holds_the_packages_their_weights_and_the_plugins_sources(whee
     assert "rppg_capi/native/rppg_edge.h" in names
 
 
+@pytest.mark.parametrize("python", ["3.10", "3.12", "3.14"])
+def test_the_constraints_pin_each_requirement_to_a_version_that_it_allows(wheel, python):
+    def applying(lines):
+        environment = {"python_version": python, "python_full_version": f"{python}.0", "extra": "mqtt"}
+        return [each for each in map(Requirement, lines) if not each.marker or each.marker.evaluate(environment)]
+
+    lines = (Path(__file__).parents[1] / "constraints.txt").read_text().splitlines()
+    pins = applying(line for line in lines if line and not line.startswith("#"))
+    versions = {pin.name: str(pin.specifier).removeprefix("==") for pin in pins}
+    assert len(versions) == len(pins)
+    (about,) = (entry for entry in zipfile.Path(wheel).iterdir() if entry.name.endswith(".dist-info"))
+    for requirement in applying(metadata.PathDistribution(about).requires):
+        assert versions[requirement.name] in requirement.specifier
+
+
 def test_it_measures_without_torch(run, tmp_path):
     assert "No module named 'torch'" in run("python", "-c", "import torch").stderr
     with VideoWriter(tmp_path / "face.mp4", crf=8) as writer:
