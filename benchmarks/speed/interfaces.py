@@ -1,7 +1,7 @@
 """CPU time a frame through each interface, on your videos: python -m benchmarks.speed.interfaces VIDEO...
 
-`push` and `SpotCheck` leave decoding out. `view`, with one page open, and `serve` play at the video's own speed, and
-are timed over 8 s once they have warmed up. Needs Linux, and videos of 16 s or more.
+`push` and `SpotCheck` leave decoding out. `serve` and `view` play at the video's own speed, and are timed over 8 s
+once they have warmed up. Needs Linux, and videos of 16 s or more.
 """
 
 import os
@@ -21,6 +21,7 @@ from benchmarks.systems.programs import Service, descendants
 from rppg_edge import Monitor, SpotCheck, measure, open_source
 
 WARM_UP_S, TIMED_S = 6, 8
+SHOWN_WIDTH_PX = 852  # the page's picture on a desktop
 
 
 def in_process(video: Path) -> tuple[list[float], float]:
@@ -52,16 +53,25 @@ def cores_of(pid: int) -> float:
     return (cpu_s() - start_s) / TIMED_S
 
 
-def view_cores(video: Path) -> float:
-    def watch(url: str) -> None:
-        with suppress(OSError), build_opener(ProxyHandler({})).open(f"{url}events") as events:
-            while events.read(1 << 16):
-                pass
+def watch(url: str, stays: bool) -> None:
+    """Ask for what the page does. A file plays once it has had a viewer, who may leave again."""
+    opener = build_opener(ProxyHandler({}))
+    with suppress(OSError), opener.open(f"{url}events") as events:
+        for line in events:
+            if not stays:
+                return
+            if b'"kind": "frame"' in line and b'"jpeg"' not in line:  # release 0.2.0 sends the picture unasked
+                with opener.open(f"{url}picture?width={SHOWN_WIDTH_PX}") as picture:
+                    picture.read()
 
-    command = [sys.executable, "-m", "rppg_edge", "view", video, "--port", "0", "--max-faces", "8"]
+
+def view_cores(video: Path, watched: bool = True, program: str | None = None) -> float:
+    start = [program] if program else [sys.executable, "-m", "rppg_edge"]
+    command = [*start, "view", video, "--port", "0", "--max-faces", "8"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as view:
         try:
-            Thread(target=watch, args=re.findall(r"http://\S+", view.stdout.readline()), daemon=True).start()
+            url = re.search(r"http://\S+", view.stdout.readline())[0]
+            Thread(target=watch, args=(url, watched), daemon=True).start()
             return cores_of(view.pid)
         finally:
             view.kill()
@@ -78,11 +88,15 @@ def serve_cores(video: Path) -> float:
 
 @click.command(help=__doc__)
 @click.argument("videos", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-def main(videos: tuple[Path, ...]) -> None:
-    print("| Video | Decoding | `push` | `SpotCheck` | `measure` | `serve` | `view` |")
+@click.option("--beside", metavar="PROGRAM", help="Also time `view` of another release's rppg-edge, with a page open.")
+def main(videos: tuple[Path, ...], beside: str | None) -> None:
+    columns = "Video | Decoding | `push` | `SpotCheck` | `measure` | `serve` | `view`, no page | `view`"
+    print(f"| {columns} |{' The other `view` |' if beside else ''}")
     for video in videos:
         spent_s, rate_hz = in_process(video)
-        spent_s += [serve_cores(video) / rate_hz, view_cores(video) / rate_hz]
+        cores = [serve_cores(video), view_cores(video, watched=False), view_cores(video)]
+        cores += [view_cores(video, program=beside)] if beside else []
+        spent_s += [each / rate_hz for each in cores]
         print(f"| {video.name} | {' | '.join(f'{1000 * seconds:.2f}' for seconds in spent_s)} |", flush=True)
 
 

@@ -323,16 +323,16 @@ def test_a_page_asks_for_pictures_as_wide_as_it_shows_them_and_for_none_while_hi
         assert not widths_px
 
 
-def test_pages_are_told_of_fifteen_frames_a_second_and_of_the_last(patient):
+def test_pages_are_told_of_ten_frames_a_second_and_of_the_last(patient):
     feed, times_s = new_feed(), []
     events = feed.events()
     next(events)
-    for index in range(0, 30, 2):
-        feed.on_frame(FRAME, index / 30, [])
-        feed.on_frame(FRAME, (index + 1) / 30, [])
+    for first in range(0, 30, 3):
+        for index in range(first, first + 3):
+            feed.on_frame(FRAME, index / 30, [])
         times_s.append(next(events)["time_s"])
     feed.finish(Measurement("a.mp4", 30, 1.0, "lite", "onnx-cpu", (FaceSummary(0, Status.TOO_SHORT),), complete=False))
-    assert [*times_s, next(events)["time_s"]] == [index / 30 for index in (*range(0, 30, 2), 29)]
+    assert [*times_s, next(events)["time_s"]] == [index / 30 for index in (*range(0, 30, 3), 29)]
     assert next(events)["faces"][0]["guidance"].startswith("Over the 1 s that were read.")
 
 
@@ -404,6 +404,7 @@ def test_on_a_phone_each_person_sees_their_own_check_and_no_other_s_number(live,
     assert re.search(r"checked from 0 to [78] s", result)
     assert re.match(r"The check from 1[012] to 15 s did not finish: too short", unfinished)
     assert page.inner_text("#unfinished") == unfinished
+    assert page.is_visible("#video") == live
     titles = page.locator("section h2").all_inner_texts()
     assert [title[:20] for title in titles] == ([] if live else ["Earlier person, 0 to"])
 

@@ -25,7 +25,7 @@ from rppg_edge.support.threads import opencv_on_this_thread
 _KEPT_READINGS = 128  # so that a page opened late starts with a waveform
 _SHOWN_WARNINGS = 3
 _RECOVERED_S = 5.0  # of video after a live source's last warning, which is long enough to read that it has reconnected
-_PICTURE_INTERVAL_S = 0.06  # every second frame at 30 fps. A picture costs more than measuring its frame
+_PICTURE_INTERVAL_S = 0.075  # every third frame at 30 fps, because a picture costs more than measuring its frame
 _LATE_S = 2.0  # a face that came later than this, or left earlier, was not there for the whole source
 _BEAT_S = 0.5  # a page hears at least this often, so that it can tell when the command no longer answers
 _SILENCE_S = 1.5
@@ -102,6 +102,7 @@ class Feed(Observer):
             # One face may have had two checks.
             faces = [_summary(face) | {"title": title, "face_id": title} for title, face in self._kiosk.results()]
             end |= {"notice": "", "faces": faces, "unfinished": self._kiosk.unfinished()}
+            end["listed"] = bool(faces) and not self._source.live
         else:
             faces = [_summary(face, self._when(face, result)) for face in result.faces]
             end |= {"notice": text.why_no_face(result), "faces": faces, "unfinished": []}

@@ -81,6 +81,7 @@ function showOutage(label, notice) {
   removeCards();
   clearPicture(); // the last person's face goes with their numbers
   byId("unfinished").hidden = true;
+  document.body.classList.remove("listed");
   setState(label, notice);
 }
 
@@ -194,6 +195,7 @@ const handlers = {
     end = event;
     setState(end.stopped ? "Stopped" : "Ended", end.notice);
     removeCards((faceId) => end.faces.some((face) => face.face_id === faceId));
+    document.body.classList.toggle("listed", Boolean(end.listed));
     setLines(byId("unfinished"), end.unfinished);
     byId("unfinished").hidden = !end.unfinished.length;
     for (const face of end.faces) {
