@@ -1,5 +1,7 @@
-"""Compiling the C library against the Python that is running, and installing it as a CMake package."""
+"""Compiling the C library against the Python that is running, and installing it for CMake and pkg-config."""
 
+import os
+import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -12,13 +14,13 @@ from rppg_edge.support.files import OutputKind, check_outputs
 
 SOURCE_DIR = Path(__file__).with_name("native")
 
-# What the library, its header and CMake's generated files each hold.
-_MARKS = (b"rppg_last_error", b"rppg_edge::rppg_edge", b"PACKAGE_VERSION_COMPATIBLE")
+# What the library, its header and the generated files each hold.
+_MARKS = (b"rppg_last_error", b"rppg_edge::rppg_edge", b"PACKAGE_VERSION_COMPATIBLE", b"Name: rppg_edge")
 _PART = OutputKind("part of the C API", lambda path: any(mark in path.read_bytes() for mark in _MARKS))
 
 
 def build_c_api(prefix: Path, overwrite: bool = False) -> None:
-    """Install include/rppg_edge.h, lib/librppg_edge.so and lib/cmake/rppg_edge under `prefix`."""
+    """Install the header, the library, a CMake package and a pkg-config file under `prefix`, if the library starts."""
     cmake = find_cmake()
     settings = {
         "CMAKE_BUILD_TYPE": "Release",
@@ -33,13 +35,32 @@ def build_c_api(prefix: Path, overwrite: bool = False) -> None:
         definitions = [f"-D{name}={value}" for name, value in settings.items()]
         run_cmake([cmake, "-S", str(SOURCE_DIR), "-B", str(build), *definitions])
         run_cmake([cmake, "--build", str(build), "--parallel", "2"])
+        _require_start(build / "probe")
         run_cmake([cmake, "--install", str(build), "--prefix", str(staged)])
         targets = {file: prefix / file.relative_to(staged) for file in staged.rglob("*") if file.is_file()}
         for target in targets.values():
             _make_folder(target.parent)
-        check_outputs(*((target, _PART) for target in targets.values()), overwrite=overwrite)
-        for file, target in targets.items():
-            copy_file(file, target)  # by renaming, so a program that has the old library loaded keeps running
+        for target in targets.values():  # one by one, because the library's link and its file are the same
+            check_outputs((target, _PART), overwrite=overwrite)
+        # Each is put in place by renaming, so a program that has the old library loaded keeps running.
+        for file in sorted(targets, key=Path.is_symlink):
+            (_copy_link if file.is_symlink() else copy_file)(file, targets[file])
+
+
+def _require_start(probe: Path) -> None:
+    # Either variable could have the probe try another Python, or an earlier library.
+    env = {name: value for name, value in os.environ.items() if name != "RPPG_EDGE_PYTHON"}
+    env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(probe.parent), env.get("LD_LIBRARY_PATH")]))
+    result = subprocess.run([probe], capture_output=True, text=True, errors="replace", env=env, check=False)
+    if result.returncode:
+        cause = " ".join((result.stdout or result.stderr).split()) or f"exit status {result.returncode}"
+        raise BackendError(f"the library cannot start, so it was not installed: {cause}")
+
+
+def _copy_link(link: Path, target: Path) -> None:
+    scratch = target.with_name(f".partial-{os.getpid()}")
+    scratch.symlink_to(link.readlink())
+    scratch.replace(target)
 
 
 def _python_library() -> Path:

@@ -19,9 +19,11 @@ from rppg_edge.cli.options import overwrite_option
 )
 @overwrite_option
 def command(prefix: Path, overwrite: bool) -> None:
-    """Compile the C library for this Python environment, and install it with rppg_edge.h and a CMake package.
+    """Compile the C library for this Python environment, and install it if it starts.
 
-    It needs CMake, a C++17 compiler, and Python's headers and shared library.
+    The header, a CMake package and a pkg-config file come with it. It needs CMake, a C++17 compiler, and
+    Python's headers and shared library.
     """
     build_c_api(prefix, overwrite)
-    click.echo(f"Built. Configure your project with -DCMAKE_PREFIX_PATH={prefix.resolve()}")
+    folder = prefix.resolve()
+    click.echo(f"Built. Use -DCMAKE_PREFIX_PATH={folder}, or PKG_CONFIG_PATH={folder / 'lib' / 'pkgconfig'}")

@@ -1,4 +1,5 @@
-/* A plain C host that checks what the library promises. Usage: host FRAMES.nv12 WIDTH HEIGHT FRAME_RATE X Y SIZE */
+/* A plain C host that checks what the library promises. It uses only the header of 0.2.0, and must stay so.
+ * Usage: host FRAMES.nv12 WIDTH HEIGHT FRAME_RATE X Y SIZE */
 #define _GNU_SOURCE
 #include <locale.h>
 #include <math.h>
@@ -10,12 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define CHECK(condition)                                                            \
-  if (!(condition)) {                                                               \
-    fprintf(stderr, "line %d: %s (%s)\n", __LINE__, #condition, rppg_last_error()); \
-    exit(1);                                                                        \
-  }
-#define REFUSED(call, code, cause) CHECK((call) == (code) && strstr(rppg_last_error(), cause))
+#include "check.h"
 
 enum { THREADS = 3, PADDING = 64 };
 static unsigned char* video;
@@ -36,7 +32,9 @@ static void* play(void* argument) {
   job* work = argument;
   const size_t stride = width + PADDING, rows = height * 3 / 2;
   if (!work->monitor) {
-    rppg_options options = {.detector = work->box_id ? "none" : NULL};
+    rppg_options options; /* which need not be zeroed, if each field is set */
+    memset(&options, 0xAB, sizeof options);
+    options.model = options.backend = NULL, options.detector = work->box_id ? "none" : NULL, options.max_faces = 0;
     CHECK(rppg_monitor_create(&options, &work->monitor) == RPPG_OK);
   }
   for (int index = work->first; index < work->end; ++index) {

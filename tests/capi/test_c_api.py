@@ -1,6 +1,7 @@
 """The library as a maker gets it: built by its one command, and used from programs outside the checkout."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,12 +12,14 @@ import numpy as np
 import pytest
 
 from rppg_capi import bridge, build
-from rppg_edge import BackendError, Frame, Monitor, SpotCheck
+from rppg_edge import BackendError, Frame, Guide, Monitor, SpotCheck, __version__
 from rppg_edge.frames import PIXEL_FORMATS
 from rppg_edge.painting import Person, painted_scene
+from rppg_edge.readings import SLOW_VITALS
 from tests.faces.scenes import encoded
 
 HERE = Path(__file__).parent
+BUILD = sys.executable, "-m", "rppg_edge", "build-c-api", "-o"
 WIDTH, HEIGHT, RATE_HZ = 256, 240, 15
 
 
@@ -35,7 +38,9 @@ def prefix(tmp_path_factory):
     if not os.environ.get("CI") and not (shutil.which("cmake") and shutil.which("c++")):
         pytest.skip("CMake and a C++ compiler are needed")
     folder = tmp_path_factory.mktemp("c api")
-    succeed(sys.executable, "-m", "rppg_edge", "build-c-api", "-o", folder / "built")
+    (folder / "built/lib").mkdir(parents=True)
+    (folder / "built/lib/librppg_edge.so").write_bytes(b"rppg_last_error")  # 0.2.0's was a plain file
+    succeed(*BUILD, folder / "built")
     return (folder / "built").rename(folder / "moved")
 
 
@@ -95,6 +100,66 @@ def test_a_c_host_with_threads_bad_input_and_its_own_signals(prefix, raw, tmp_pa
     assert rates_bpm == pytest.approx([81] * 3, abs=1)
     assert samples / 30 * 81 / 60 == pytest.approx(beats, abs=2.5)
     assert min(beats) > 6
+
+
+def reasons(vitals):
+    return f"why {','.join(vitals.why_missing.get(name, '') for name in SLOW_VITALS)}"
+
+
+def test_a_host_built_by_pkg_config_gets_pythons_faces_guidance_and_result_in_a_region(prefix, tmp_path):
+    if not shutil.which("pkg-config"):
+        pytest.skip("pkg-config is not installed")
+    env = os.environ | {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig", "PYTHONFAULTHANDLER": "1"}
+    flags = shlex.split(succeed("pkg-config", "--cflags", "--libs", f"rppg_edge = {__version__}", env=env))
+    succeed("cc", "-std=c11", "-Wall", "-Werror", HERE / "scene.c", "-o", tmp_path / "scene", *flags)
+    people = [Person(60, (100, 100), 88), Person(96, (300, 100), 88, seed=1)]
+    scene = painted_scene(people, np.arange(8 * RATE_HZ) / RATE_HZ, 400, 200)
+    video = [(encoded(bgr, "nv12"), float(time_s)) for bgr, time_s in scene]
+    np.stack([pixels for pixels, _ in video]).tofile(tmp_path / "two.nv12")
+
+    expected, guide, region = [__version__], Guide(), (0.5, 0, 0.5, 1)
+    with Monitor(region=region) as monitor, SpotCheck(7, region=region) as check:
+        for pixels, time_s in video:
+            check.push(frame := Frame(pixels, "nv12"), time_s)
+            readings = monitor.push(frame, time_s)
+            guidance = guide.update(frame, time_s, monitor.faces, readings)
+            expected.append(f"{guidance.code} {guidance.text}")
+            for face in monitor.faces:
+                square = f"{face.x_px:.3f} {face.y_px:.3f} {face.size_px:.3f} {face.roll_rad:.3f}"
+                expected.append(f"face {face.face_id} {square} {face.visible:d}")
+            expected += map(reasons, readings)
+        result = check.flush().result
+    assert result.heart_rate_bpm == pytest.approx(96, abs=2)
+    numbers = result.heart_rate_bpm, result.lowest_bpm, result.highest_bpm, result.trusted_s
+    expected += [" ".join(f"{number:.2f}" for number in numbers), reasons(result)]
+
+    # A device needs only the file that the SONAME names.
+    shutil.copy(prefix / "lib/librppg_edge.so.1", tmp_path)
+    with (tmp_path / "two.nv12").open() as pixels:
+        env |= {"LD_LIBRARY_PATH": str(tmp_path)}
+        assert succeed(tmp_path / "scene", 400, 200, RATE_HZ, 0.5, stdin=pixels, env=env).splitlines() == expected
+
+
+def test_a_program_that_was_linked_before_the_structs_grew_is_told_to_compile_again(prefix, tmp_path):
+    (tmp_path / "old.c").write_text("void rppg_monitor_create() {} void rppg_last_error() {}")
+    (tmp_path / "host.c").write_text(
+        "#include <rppg_edge.h>\n#include <stdio.h>\n"
+        "int main() { rppg_monitor* m; int error = rppg_monitor_create(0, &m); puts(rppg_last_error()); return error; }"
+    )
+    succeed("cc", "-shared", "-fPIC", tmp_path / "old.c", "-o", tmp_path / "librppg_edge.so")
+    host = compiled(tmp_path / "host.c", prefix, tmp_path, f"-L{tmp_path}", "-lrppg_edge")
+    result = run(host, env=os.environ | {"LD_LIBRARY_PATH": f"{prefix}/lib"})
+    assert (result.returncode, result.stderr) == (3, "")
+    assert "compile it again" in result.stdout
+
+
+def test_a_library_that_cannot_start_is_not_called_built(prefix, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['cv2'] = None")
+    paths = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    result = run(*BUILD, tmp_path / "out", env=os.environ | {"PYTHONPATH": paths})
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "cannot start" in result.stderr and "cv2" in result.stderr
+    assert not any((tmp_path / "out").iterdir())
 
 
 def test_it_can_be_loaded_as_a_plugin(prefix, tmp_path):

@@ -71,13 +71,62 @@ void ForEach(const Object& sequence, Visit visit) {
   for (Py_ssize_t index = 0; index < count; ++index) visit(Own(PySequence_GetItem(sequence.get(), index)));
 }
 
-rppg_vitals Vitals(const Object& owner) {
-  auto number = [&](const char* name) { return Number(Field(owner, name)); };
-  return {Lasting(Field(owner, "status")), number("heart_rate_bpm"), number("confidence"),
-          number("respiration_bpm"),       number("rmssd_ms"),       number("sdnn_ms")};
+bool IsTrue(const Object& value) { return value.get() == Py_True; }
+
+template <typename T>
+void CopyBoxId(const Object& from, T& to) {
+  const Object box_id = Field(from, "box_id");
+  to.has_box_id = !IsNone(box_id);
+  if (to.has_box_id) to.box_id = Integer(box_id);
 }
 
-// A Monitor or a SpotCheck, and the memory behind its latest answer.
+rppg_vitals Vitals(const Object& owner) {
+  const Object reasons = Field(owner, "why_missing");
+  auto number = [&](const char* name) { return Number(Field(owner, name)); };
+  auto why = [&](const char* name) { return Lasting(Own(PyObject_CallMethod(reasons.get(), "get", "ss", name, ""))); };
+  return {Lasting(Field(owner, "status")),
+          number("heart_rate_bpm"),
+          number("confidence"),
+          number("respiration_bpm"),
+          number("rmssd_ms"),
+          number("sdnn_ms"),
+          {why("respiration_bpm"), why("rmssd_ms"), why("sdnn_ms")},
+          {}};
+}
+
+rppg_guidance Guidance(const Object& from) {
+  auto text = [&](const char* name) { return Lasting(Field(from, name)); };
+  return {text("code"), text("status"), text("text"), text("advice"), {}};
+}
+
+rppg_face Face(const Object& from) {
+  rppg_face to{};
+  to.face_id = Integer(Field(from, "face_id"));
+  to.x_px = Number(Field(from, "x_px"));
+  to.y_px = Number(Field(from, "y_px"));
+  to.size_px = Number(Field(from, "size_px"));
+  to.roll_rad = Number(Field(from, "roll_rad"));
+  to.visible = IsTrue(Field(from, "visible"));
+  CopyBoxId(from, to);
+  return to;
+}
+
+// What a call that fails leaves: no NULL string, and no number that could pass for a measurement.
+void Clear(rppg_readings& readings) {
+  readings = {};
+  readings.guidance = {"", "", "", "", {}};
+}
+
+void Clear(rppg_spot_check_state& state) {
+  state = {};
+  state.status = state.guidance = state.advice = state.code = "";
+  state.result = {"", NAN, NAN, NAN, NAN, NAN, {"", "", ""}, {}};
+  state.face_id = -1;
+  state.lowest_bpm = state.highest_bpm = state.trusted_s = NAN;
+  Clear(state.readings);
+}
+
+// One of bridge.py's handles, and the memory behind its latest answer.
 class Handle {
  public:
   std::mutex turn;  // taken before Python's lock
@@ -87,7 +136,7 @@ class Handle {
     if (frame.box_count) Given(frame.boxes, "boxes");
     const auto address = [](const void* pointer) { return static_cast<unsigned long long>(uintptr_t(pointer)); };
     const auto count = static_cast<Py_ssize_t>(frame.box_count);
-    return Own(PyObject_CallMethod(Bridge(), "push", "O(zii(KKK)(nnn)zi)dKKn", target.get(), frame.pixel_format,
+    return Own(PyObject_CallMethod(target.get(), "push", "(zii(KKK)(nnn)zi)dKKn", frame.pixel_format,
                                    frame.width, frame.height, address(frame.planes[0]), address(frame.planes[1]),
                                    address(frame.planes[2]), frame.strides[0], frame.strides[1], frame.strides[2],
                                    frame.matrix, int{frame.full_range}, frame.time_s, address(frame.boxes),
@@ -96,11 +145,36 @@ class Handle {
 
   Object Call(const char* method) { return Own(PyObject_CallMethod(target.get(), method, nullptr)); }
 
-  rppg_readings Keep(const Object& readings) {
+  void Keep(const Object& answer, rppg_readings& to) {
     readings_.clear();
     series_.clear();
-    ForEach(readings, [&](const Object& reading) { readings_.push_back(Reading(reading)); });
-    return {readings_.data(), readings_.size(), 0};
+    faces_.clear();
+    ForEach(Field(answer, "readings"), [&](const Object& reading) { readings_.push_back(Reading(reading)); });
+    ForEach(Field(answer, "faces"), [&](const Object& face) { faces_.push_back(Face(face)); });
+    to.items = readings_.data();
+    to.count = readings_.size();
+    to.left_out_count = Integer(Field(answer, "left_out_count"));
+    to.faces = faces_.data();
+    to.face_count = faces_.size();
+    to.guidance = Guidance(Field(answer, "guidance"));
+  }
+
+  void Keep(const Object& answer, rppg_spot_check_state& to) {
+    Keep(answer, to.readings);
+    to.status = to.readings.guidance.status;
+    to.guidance = to.readings.guidance.text;
+    to.advice = to.readings.guidance.advice;
+    to.code = to.readings.guidance.code;
+    const Object state = Field(answer, "state"), face = Field(state, "face"), result = Field(state, "result");
+    to.progress = Number(Field(state, "progress"));
+    to.has_face = !IsNone(face);
+    if (to.has_face) to.face_id = Integer(Field(face, "face_id"));
+    to.has_result = !IsNone(result);
+    if (!to.has_result) return;
+    to.result = Vitals(result);
+    to.lowest_bpm = Number(Field(result, "lowest_bpm"));
+    to.highest_bpm = Number(Field(result, "highest_bpm"));
+    to.trusted_s = Number(Field(result, "trusted_s"));
   }
 
  private:
@@ -115,13 +189,12 @@ class Handle {
     to.face_id = Integer(Field(from, "face_id"));
     to.time_s = Number(Field(from, "time_s"));
     to.vitals = Vitals(from);
-    const Object status = Field(from, "status"), box = Field(from, "box"), box_id = Field(from, "box_id");
+    const Object status = Field(from, "status"), box = Field(from, "box");
     to.guidance = Lasting(Field(status, "guidance"));
     to.advice = Lasting(Field(status, "advice"));
     to.box = {NAN, NAN, NAN, NAN};
     if (!IsNone(box)) Checked(PyArg_ParseTuple(box.get(), "dddd", &to.box.x, &to.box.y, &to.box.width, &to.box.height));
-    to.has_box_id = !IsNone(box_id);
-    if (to.has_box_id) to.box_id = Integer(box_id);
+    CopyBoxId(from, to);
     const auto &pulse = Series(Field(from, "pulse")), &beats = Series(Field(from, "beat_times_s"));
     to.pulse = pulse.data();
     to.pulse_times_s = Series(Field(from, "pulse_times_s")).data();
@@ -132,6 +205,7 @@ class Handle {
   }
 
   std::vector<rppg_reading> readings_;
+  std::vector<rppg_face> faces_;
   std::deque<std::vector<double>> series_;
 };
 
@@ -159,6 +233,22 @@ rppg_error With(Handle* handle, Call call) {
   });
 }
 
+template <typename T, typename Ask>
+rppg_error Answer(Handle* handle, T* out, const char* name, Ask ask) {
+  if (out) Clear(*out);
+  return With(handle, [&] {
+    T& to = Given(out, name);
+    handle->Keep(ask(), to);
+  });
+}
+
+rppg_error SetRegion(Handle* handle, rppg_box region) {
+  return With(handle, [&] {
+    const auto [x, y, width, height] = region;
+    Own(PyObject_CallMethod(handle->target.get(), "set_region", "dddd", x, y, width, height));
+  });
+}
+
 template <typename T>
 void Destroy(T* handle) {
   if (!handle) return;
@@ -178,27 +268,20 @@ struct rppg_spot_check : Handle {};
 
 const char* rppg_last_error() { return last_error; }
 
-const char* rppg_version() { return RPPG_VERSION; }
+const char* rppg_version() { return RPPG_VERSION_STRING; }
 
 rppg_error rppg_monitor_create(const rppg_options* options, rppg_monitor** monitor) {
   return Create(options, nullptr, monitor);
 }
 
+rppg_error rppg_monitor_set_region(rppg_monitor* monitor, rppg_box region) { return SetRegion(monitor, region); }
+
 rppg_error rppg_monitor_push(rppg_monitor* monitor, const rppg_frame* frame, rppg_readings* readings) {
-  if (readings) *readings = {};
-  return With(monitor, [&] {
-    rppg_readings& out = Given(readings, "readings");
-    out = monitor->Keep(monitor->Push(Given(frame, "frame")));
-    out.left_out_count = Checked(PySequence_Size(Field(monitor->target, "left_out").get()));
-  });
+  return Answer(monitor, readings, "readings", [&] { return monitor->Push(Given(frame, "frame")); });
 }
 
 rppg_error rppg_monitor_flush(rppg_monitor* monitor, rppg_readings* readings) {
-  if (readings) *readings = {};
-  return With(monitor, [&] {
-    rppg_readings& out = Given(readings, "readings");
-    out = monitor->Keep(monitor->Call("flush"));
-  });
+  return Answer(monitor, readings, "readings", [&] { return monitor->Call("flush"); });
 }
 
 void rppg_monitor_destroy(rppg_monitor* monitor) { Destroy(monitor); }
@@ -207,21 +290,14 @@ rppg_error rppg_spot_check_create(const rppg_options* options, double duration_s
   return Create(options, &duration_s, check);
 }
 
+rppg_error rppg_spot_check_set_region(rppg_spot_check* check, rppg_box region) { return SetRegion(check, region); }
+
 rppg_error rppg_spot_check_push(rppg_spot_check* check, const rppg_frame* frame, rppg_spot_check_state* state) {
-  if (state) *state = {0, "", "", "", "", false, false, {"", NAN, NAN, NAN, NAN, NAN}, {}};
-  return With(check, [&] {
-    rppg_spot_check_state& to = Given(state, "state");
-    const Object from = check->Push(Given(frame, "frame")), result = Field(from, "result");
-    to.progress = Number(Field(from, "progress"));
-    to.status = Lasting(Field(from, "status"));
-    to.guidance = Lasting(Field(from, "guidance"));
-    to.advice = Lasting(Field(from, "advice"));
-    to.code = Lasting(Field(from, "code"));
-    to.has_face = !IsNone(Field(from, "face"));
-    to.has_result = !IsNone(result);
-    if (to.has_result) to.result = Vitals(result);
-    to.readings = check->Keep(Field(from, "readings"));
-  });
+  return Answer(check, state, "state", [&] { return check->Push(Given(frame, "frame")); });
+}
+
+rppg_error rppg_spot_check_flush(rppg_spot_check* check, rppg_spot_check_state* state) {
+  return Answer(check, state, "state", [&] { return check->Call("flush"); });
 }
 
 rppg_error rppg_spot_check_reset(rppg_spot_check* check) {
@@ -229,3 +305,19 @@ rppg_error rppg_spot_check_reset(rppg_spot_check* check) {
 }
 
 void rppg_spot_check_destroy(rppg_spot_check* check) { Destroy(check); }
+
+// A program that was linked before the library had a SONAME still loads it, and its structs are too small to fill.
+// Such a program asks for no symbol version, so the loader gives it the oldest: these, which refuse it a handle.
+extern "C" RPPG_API rppg_error rppg_refuse_old_monitor(const rppg_options*, void** handle) {
+  return Guarded([&] {
+    if (handle) *handle = nullptr;
+    throw Failure(RPPG_ERROR_BACKEND, "this program was compiled with the rppg_edge.h of 0.2.0; compile it again");
+  });
+}
+
+extern "C" RPPG_API rppg_error rppg_refuse_old_check(const rppg_options* options, double, void** handle) {
+  return rppg_refuse_old_monitor(options, handle);
+}
+
+asm(".symver rppg_refuse_old_monitor, rppg_monitor_create@RPPG_EDGE_0");
+asm(".symver rppg_refuse_old_check, rppg_spot_check_create@RPPG_EDGE_0");

@@ -68,12 +68,20 @@ void Initialise() {
   config.use_environment = config.user_site_directory = 1;
   Require(PyConfig_SetBytesString(&config, &config.executable, Executable().c_str()));
 
-  // Even so, the first import of _signal takes SIGINT if it has no handler. Have that happen now, and undo it.
+  // Even so, the first import of _signal takes SIGINT if it has no handler. And from Python 3.14, PYTHONFAULTHANDLER
+  // takes the crash handlers and this thread's signal stack, whatever the configuration says. Undo both now.
   struct sigaction interrupt;
+  stack_t signal_stack;
   sigaction(SIGINT, nullptr, &interrupt);
+  sigaltstack(nullptr, &signal_stack);
   Require(Py_InitializeFromConfig(&config));
   Py_XDECREF(PyImport_ImportModule("_signal"));
   PyErr_Clear();
+  if (Object faults{PyImport_ImportModule("faulthandler")}) {
+    Py_XDECREF(PyObject_CallMethod(faults.get(), "disable", nullptr));
+  }
+  PyErr_Clear();
+  sigaltstack(&signal_stack, nullptr);
   if (interrupt.sa_handler == SIG_DFL) sigaction(SIGINT, &interrupt, nullptr);
   python_is_ours = true;
   PyEval_SaveThread();
@@ -112,9 +120,9 @@ void Start() {
   const bool limited = !std::getenv(kBlasThreads) && setenv(kBlasThreads, "1", 0) == 0;
   Object module(PyImport_ImportModule("rppg_capi.bridge"));
   if (limited) unsetenv(kBlasThreads);
-  if (!module || !Object(PyObject_CallMethod(module.get(), "start", "s", RPPG_VERSION))) {
+  if (!module || !Object(PyObject_CallMethod(module.get(), "start", "s", RPPG_VERSION_STRING))) {
     throw Failure(RPPG_ERROR_BACKEND, "cannot load rppg-edge in " + Executable() + " (" + Text(TakeException().get()) +
-                                          "); install it there, or set RPPG_EDGE_PYTHON");
+                                          "); install what is missing there, or set RPPG_EDGE_PYTHON");
   }
   bridge = module.release();
 }

@@ -3,12 +3,11 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <rppg_edge.h>
 
 #include <memory>
 #include <stdexcept>
 #include <string>
-
-#include "rppg_edge.h"
 
 namespace rppg {
 
