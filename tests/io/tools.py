@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from fractions import Fraction
+from itertools import groupby
 
 import av
 import cv2
@@ -91,6 +92,24 @@ def _squeezed(bgr):
     return cv2.resize(bgr, (bgr.shape[1] * 5 // 8, bgr.shape[0]), interpolation=cv2.INTER_AREA)
 
 
+def adaptive(path, frames, scales, seconds=4):
+    """An MPEG-TS stream that takes the next of `scales` every few seconds."""
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", 30)
+        for part, indices in groupby(range(len(frames)), lambda index: index // (30 * seconds)):
+            height, width = (2 * round(side * scales[part % len(scales)] / 2) for side in frames[0][0].shape[:2])
+            resized = (
+                (cv2.resize(frames[i][0], (width, height), interpolation=cv2.INTER_AREA), i / 30) for i in indices
+            )
+            with av.open(write(path.with_name("part.ts"), resized)) as rendition:
+                for packet in rendition.demux(video=0):
+                    if packet.size:
+                        shift = int(part * seconds / packet.time_base)
+                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                        container.mux(packet)
+    return path
+
+
 # name: (frames, a plain H.264 clip of them, folder) -> file
 VARIANTS = {
     "mjpeg-avi": lambda f, _, d: write(d / "a.avi", f, "mjpeg"),
@@ -103,6 +122,7 @@ VARIANTS = {
         d / "a.mp4", _changed(f, _squeezed), options={"preset": "ultrafast", "x264-params": "sar=8/5"}
     ),
     "rotation-tag": lambda f, _, d: remux(write(d / "a.mp4", _changed(f, np.rot90)), d / "b.mov", turn=(-90,)),
+    "changing-size": lambda f, _, d: adaptive(d / "a.ts", f, (1, 1.5, 0.75)),
     "sound-first": lambda _, plain, d: remux(plain, d / "a.mp4", sound_first=True),
     "black-before": lambda f, _, d: write(d / "a.mp4", _with_black(f, 4, 0)),
     "black-after": lambda f, _, d: write(d / "a.mp4", _with_black(f, 0, 15)),
