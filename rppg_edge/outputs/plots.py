@@ -1,7 +1,8 @@
 """Small charts as SVG text, which need no plotting library and stand alone or inside a page."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from html import escape
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from rppg_edge.support.arrays import Floats
 
 Values = Sequence[float] | Floats
+ToPixels = Callable[[float], float]
 
 _COLOURS = ("#e11d48", "#2563eb", "#059669", "#d97706", "#7c3aed", "#0891b2")
 _WIDTH, _RIGHT, _TOP, _BOTTOM = 760, 16, 30, 40
@@ -24,8 +26,12 @@ def line_plot(
     y_range: tuple[float, float] | None = None,
     width: int = _WIDTH,
     height: int = 220,
+    marks: Callable[[ToPixels, ToPixels], str] | None = None,
 ) -> str:
-    """Named (x, y) lines. A NaN breaks a line, and a point between two breaks shows as a dot."""
+    """Named (x, y) lines. A NaN breaks a line, and a point between two breaks shows as a dot.
+
+    `marks` gives SVG to draw under the lines, from the functions that place an x and a y.
+    """
     lines = [(np.asarray(x, float), np.asarray(y, float)) for x, y in series.values()]
     x_low, x_high = x_range or _extent([x for x, _ in lines])
     y_low, y_high = y_range or _extent([y for _, y in lines])
@@ -34,8 +40,12 @@ def line_plot(
     for tick in _ticks(y_low, y_high, 4):
         y_px = np.interp(tick, (y_low, y_high), (bottom, _TOP))
         parts += [_rule(left, y_px, right, y_px), _text(left - 8, y_px + 4, f"{tick:g}", "end")]
+    place_x = partial(np.interp, xp=(x_low, x_high), fp=(left, right))
+    place_y = partial(np.interp, xp=(y_low, y_high), fp=(bottom, _TOP))
+    if marks:
+        parts.append(marks(lambda x: float(place_x(x)), lambda y: float(place_y(y))))
     for index, (x, y) in enumerate(lines):
-        xs_px, ys_px = np.interp(x, (x_low, x_high), (left, right)), np.interp(y, (y_low, y_high), (bottom, _TOP))
+        xs_px, ys_px = np.asarray(place_x(x)), np.asarray(place_y(y))
         path, drawing = [], False
         for point in zip(xs_px.tolist(), ys_px.tolist(), strict=True):
             was_drawing, drawing = drawing, math.isfinite(sum(point))
