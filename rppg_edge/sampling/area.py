@@ -5,81 +5,108 @@ roll, and is as strong as the pulse.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from rppg_edge.sampling.grids import covering, packed, warp
+from rppg_edge.sampling.grids import BILINEAR_LOOKUP, covering, merged, packed, stacked_rows, warp
 from rppg_edge.sampling.planes import Plane, Samples
-from rppg_edge.sampling.thinning import SUMMED_UP_TO, Thinning
+from rppg_edge.sampling.thinning import Thinning
 from rppg_edge.support.arrays import Floats
 
 _SERIAL_PX = 90_000  # OpenCV wakes its thread pool to write more than 98,304 pixels
 _PHASES = 32  # OpenCV 4 interpolates to this fraction of a sample
-# Cells are centred between these fractions of a sample, so that their corners are exact and never tie for a phase.
-_LATTICE = 2**14
-_NO_MAP: Any = None  # OpenCV 5.1 misreads x and y in separate maps
 _SIGNS = np.array([1, -1, -1, 1], np.float32)  # of a box's corners
 
 
-def area_means(planes: tuple[Plane, ...], centre: complex, step: complex, count: int, thinning: Thinning) -> Samples:
-    """(count, count, channels) from planes that are thinned to the last one's samples.
+class Read(NamedTuple):
+    """One way of reading one crop."""
 
-    Each cell is the float32 mean over an upright box, as wide as the step and at least a sample. The cells of a fine
-    crop are so many that their rounding cancels, so they are interpolated, in the planes' own whole numbers.
+    centre: complex
+    step: complex
+    thinning: Thinning
+
+
+def area_means(planes: tuple[Plane, ...], reads: Sequence[Read], count: int) -> Floats:
+    """Float32 (reads * count, count, channels). Each cell is the mean over an upright box, a step wide.
+
+    Between samples an integral image is linear, so interpolating it at a box's corners gives the box's sum.
     """
-    first, (_, row_step, block), spans_px = planes[0], thinning, (planes[-1].x_span_px, planes[-1].y_span_px)
+    depth, middle = cv2.CV_32F if planes[0].white == 255 else cv2.CV_64F, (count - 1) / 2
+    corners, scales = [], []
+    for read in reads:
+        region, x, y, x_span, y_span = _thinned(planes, read, count, padded=True)
+        sums, across, down = cv2.integral(region, None, depth), read.step / x_span, read.step / y_span
+        # With sides of whole phases, all four corners are rounded alike and the box keeps its area.
+        width = round(max(abs(across), 1.0) * _PHASES) / _PHASES
+        height = round(max(abs(down), 1.0) * _PHASES) / _PHASES
+        left = x - width / 2 - (across.real - across.imag) * middle
+        top = y - height / 2 - (down.real + down.imag) * middle
+        matrix = np.array(((across.real, -across.imag, left), (down.imag, down.real, top)))
+        for corner_y in (top, top + height):
+            for corner_x in (left, left + width):
+                matrix[0, 2], matrix[1, 2] = corner_x, corner_y
+                corners.append(cv2.warpAffine(sums, matrix, (count, count), None, BILINEAR_LOOKUP))
+        scales.append(1 / (width * height))
+    cells: Floats = _SIGNS @ np.array(corners).reshape(len(reads), 4, -1)
+    cells *= np.array(scales, np.float32)[:, None]
+    return cells.astype(np.float32, copy=False).reshape(len(reads) * count, count, -1)
+
+
+def shrunk_by_area(pictures: Samples, width: int, height: int) -> Floats:
+    """(..., rows, columns, channels) to float32 (..., height, width, channels). OpenCV is slow at most ratios."""
+    *count, rows, columns, channels = pictures.shape
+    flat = pictures.reshape(*count, rows, -1).astype(np.float32, copy=False)
+    small: Floats = _shares(rows, height, 1).T @ flat @ _shares(columns, width, channels)
+    return small.reshape(*count, height, width, channels)
+
+
+@cache
+def _shares(length: int, count: int, channels: int) -> Floats:
+    """Each sample's share of each cell."""
+    shares = np.eye(length).repeat(count, 1).reshape(length, count, length).mean(2)
+    return np.kron(shares, np.eye(channels)).astype(np.float32)
+
+
+def interpolated(planes: tuple[Plane, ...], reads: Sequence[Read], count: int) -> Samples:
+    """The same for a fine crop, in the planes' own whole numbers: its cells are so many that their rounding cancels."""
+    pictures = []
+    for read in reads:
+        region, x, y, x_span, y_span = _thinned(planes, read, count, padded=False)
+        pictures.append(warp(region, x, y, read.step, x_span, y_span, count, count))
+    return stacked_rows(pictures)
+
+
+def _thinned(planes: tuple[Plane, ...], read: Read, count: int, padded: bool) -> tuple[Samples, float, float, int, int]:
+    """The samples under a crop, x and y of its centre among them, and the pixels that each spans across and down.
+
+    The planes are merged at the last one's resolution. With `padded`, the frame's edges are replicated.
+    """
+    centre, step, (_, row_step, block) = read
+    first, spans_px = planes[0], planes[-1][2:4]
     plane_height = first.pixels.shape[0] * first.y_span_px // spans_px[1] or 1
     plane_width = first.pixels.shape[1] * first.x_span_px // spans_px[0] or 1
     first_row = min((row_step - 1) // 2, plane_height - 1)
     x_span, y_span = spans_px[0] * block, spans_px[1] * row_step * block
     x, y = centre.real / x_span, centre.imag / y_span + (0.5 - (first_row + 0.5) / row_step) / block
-    width, height = max(abs(step) / x_span, 1.0), max(abs(step) / y_span, 1.0)  # of a box, in samples
-    reach_px = (abs(step.real) + abs(step.imag)) * (count - 1) / 2
-    x_reach, y_reach = reach_px / x_span + width / 2 + 1, reach_px / y_span + height / 2 + 1
+    reach_px = (abs(step.real) + abs(step.imag)) * (count - 1) / 2 + abs(step) / 2
+    x_reach, y_reach = reach_px / x_span + 1.5, reach_px / y_span + 1.5
     left, right = covering(x, x_reach, plane_width // block or 1)
     top, bottom = covering(y, y_reach, len(range(first_row, plane_height, row_step)) // block or 1)
     rows = slice(first_row + top * block * row_step, first_row + bottom * block * row_step, row_step)
     parts = [_region(plane, spans_px, rows, left * block, min(right * block, plane_width)) for plane in planes]
     if block > 1:
         parts = [_shrunk(part, right - left, block) for part in parts]
-    region: Samples = parts[0] if len(parts) == 1 else np.asarray(cv2.merge(parts))
-    x, y = x - left, y - top
-
-    if count > SUMMED_UP_TO:
-        return warp(region, x, y, step, x_span, y_span, count, count).reshape(count, count, -1)
+    region, x, y = merged(parts), x - left, y - top
     beyond = y_reach - y, y + y_reach - len(region), x_reach - x, x + x_reach - region.shape[1]
-    if max(beyond) > 0:
+    if padded and max(beyond) > 0:
         above, below, before, after = (max(math.ceil(samples), 0) for samples in beyond)
         region = np.asarray(cv2.copyMakeBorder(region, above, below, before, after, cv2.BORDER_REPLICATE))
         x, y = x + before, y + above
-    # Between samples an integral image is linear, so interpolating it at a box's corners gives the box's sum. With
-    # sides of whole phases, all four corners are rounded alike and the box keeps its area.
-    width, height = round(width * _PHASES) / _PHASES, round(height * _PHASES) / _PHASES
-    sums = cv2.integral(region, sdepth=cv2.CV_32F if region.itemsize == 1 else cv2.CV_64F)
-    x_step, y_step = step * (_LATTICE / x_span), step * (_LATTICE / y_span)
-    terms = (x * _LATTICE, y * _LATTICE), (x_step.real, y_step.imag), (-x_step.imag, y_step.real)
-    centres = np.floor(_cell_terms(count).dot(np.array(terms, np.float32))) * (1 / _LATTICE)
-    offsets = [
-        [complex(across + 1 / _LATTICE, down + 1 / _LATTICE) / 2]
-        for down in (-height, height)
-        for across in (-width, width)
-    ]
-    places = (centres.view(np.complex64).T + np.array(offsets, np.complex64)).view(np.float32)
-    # In one row, so that OpenCV has nothing to share among threads.
-    corners = cv2.remap(sums, places.reshape(1, -1, 2), _NO_MAP, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-    cells: Floats = _SIGNS.dot(corners.reshape(4, -1)).astype(np.float32, copy=False)
-    cells *= 1 / (width * height)
-    return cells.reshape(count, count, -1)
-
-
-@cache
-def _cell_terms(count: int) -> Floats:
-    """For each cell: 1, and its column and row from the middle."""
-    row, column = np.indices((count, count)).reshape(2, -1) - (count - 1) / 2
-    return np.column_stack([np.ones_like(row), column, row]).astype(np.float32)
+    return region, x, y, x_span, y_span
 
 
 def _region(plane: Plane, spans_px: tuple[int, int], rows: slice, left: int, right: int) -> Samples:
@@ -94,8 +121,7 @@ def _region(plane: Plane, spans_px: tuple[int, int], rows: slice, left: int, rig
 
 def _shrunk(pixels: Samples, width: int, merged_rows: int) -> Samples:
     band_rows = merged_rows * (_SERIAL_PX // width)
-    bands = [
-        cv2.resize(band, (width, math.ceil(len(band) / merged_rows)))
-        for band in (pixels[top : top + band_rows] for top in range(0, len(pixels), band_rows))
-    ]
-    return np.asarray(bands[0] if len(bands) == 1 else np.concatenate(bands))
+    if len(pixels) <= band_rows:
+        return cv2.resize(pixels, (width, math.ceil(len(pixels) / merged_rows)))
+    bands = range(0, len(pixels), band_rows)
+    return np.concatenate([_shrunk(pixels[top : top + band_rows], width, merged_rows) for top in bands])

@@ -32,8 +32,8 @@ class Sampler(Protocol):
     def crops(self, grids: Sequence[Grid], count: int) -> list[Crop]:
         """The mean colour about each of `count` by `count` samples, as `thinning.py` and `area.py` define it.
 
-        A crop is float32, or uint8 if it is finer than `SUMMED_UP_TO` and the frame is 8-bit RGB or grey. YUV's levels
-        are not RGB's, and a second rounding would distort the pulse.
+        A crop is float32, but may be uint8 if it is finer than `SUMMED_UP_TO` and the frame is 8-bit RGB or grey.
+        YUV's levels are not RGB's, and a second rounding would distort the pulse.
         """
 
     def scene_points(self) -> NDArray[Any]:

@@ -13,20 +13,28 @@ from rppg_edge.sampling.base import Grid
 from rppg_edge.sampling.planes import Plane, Samples
 
 _SERIAL_BYTES = 60_000  # OpenCV 5 wakes its thread pool to warp into more than 64 KiB
-_BILINEAR_LOOKUP = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+BILINEAR_LOOKUP = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 _CACHE_LINE_BYTES = 64
+_DENSE_STEP = 6  # in samples. A sparser grid leaves most rows unread
 
 
 def plane_samples(plane: Plane, grids: Sequence[Grid], width: int, height: int) -> Samples:
     """The grids' pictures, one below another, with the plane's own channels."""
+    read = _in_place if is_packed(plane.pixels) else _from_copy
+    return stacked_rows([read(plane, centre, step, width, height) for centre, step in grids])
+
+
+def _in_place(plane: Plane, centre: complex, step: complex, width: int, height: int) -> Samples:
     pixels, _, x_span, y_span, _ = plane
-    if is_packed(pixels):
-        pictures = [
-            warp(pixels, at.real / x_span, at.imag / y_span, step, x_span, y_span, width, height) for at, step in grids
-        ]
-    else:
-        pictures = [_from_copy(plane, centre, step, width, height) for centre, step in grids]
-    return pictures[0] if len(pictures) == 1 else np.concatenate(pictures)
+    x, y = centre.real / x_span, centre.imag / y_span
+    if 1 < abs(step) / y_span < _DENSE_STEP:
+        x_reach, y_reach = abs(step) * width / 2 / x_span, abs(step) * height / 2 / y_span
+        _fetch(
+            pixels[
+                max(int(y - y_reach), 0) : max(int(y + y_reach), 0), max(int(x - x_reach), 0) : max(int(x + x_reach), 0)
+            ]
+        )
+    return warp(pixels, x, y, step, x_span, y_span, width, height)
 
 
 def _from_copy(plane: Plane, centre: complex, step: complex, width: int, height: int) -> Samples:
@@ -54,19 +62,36 @@ def warp(
     matrix = np.array(((across / x_span, -down / x_span, left), (down / y_span, across / y_span, top)))
     band_rows = _SERIAL_BYTES // (width * samples.strides[1]) or 1
     if height <= band_rows:
-        return cv2.warpAffine(samples, matrix, (width, height), None, _BILINEAR_LOOKUP, cv2.BORDER_REPLICATE)
+        return cv2.warpAffine(samples, matrix, (width, height), None, BILINEAR_LOOKUP, cv2.BORDER_REPLICATE)
     bands = []
     for first in range(0, height, band_rows):
         size = width, min(band_rows, height - first)
-        bands.append(cv2.warpAffine(samples, matrix, size, None, _BILINEAR_LOOKUP, cv2.BORDER_REPLICATE))
+        bands.append(cv2.warpAffine(samples, matrix, size, None, BILINEAR_LOOKUP, cv2.BORDER_REPLICATE))
         matrix[:, 2] += matrix[:, 1] * band_rows
     return np.concatenate(bands)
 
 
+def _fetch(pixels: Samples) -> None:
+    """A new frame is in no cache. One quick pass lets the processor fetch many of its lines at once."""
+    lines = pixels[:, :: _CACHE_LINE_BYTES // pixels.strides[1]]
+    (lines if lines.ndim == 2 else lines[..., 0]).copy()
+
+
+def stacked_rows(pictures: list[Samples]) -> Samples:
+    return pictures[0] if len(pictures) == 1 else np.concatenate(pictures)
+
+
+def merged(planes: list[Samples]) -> Samples:
+    return planes[0] if len(planes) == 1 else np.asarray(cv2.merge(planes))
+
+
 def covering(middle: float, reach: float, length: int) -> tuple[int, int]:
     """The samples within reach of a point: at least the nearest one."""
-    start = min(max(math.floor(middle - reach), 0), length - 1)
-    return start, min(max(math.ceil(middle + reach), start + 1), length)
+    start, stop = math.floor(middle - reach), math.ceil(middle + reach)
+    if 0 <= start < stop <= length:
+        return start, stop
+    start = min(max(start, 0), length - 1)
+    return start, min(max(stop, start + 1), length)
 
 
 def is_packed(pixels: Samples) -> bool:
@@ -79,8 +104,7 @@ def is_packed(pixels: Samples) -> bool:
 def packed(pixels: Samples) -> Samples:
     """The array itself if OpenCV can read it, or else a copy."""
     if is_packed(pixels):
-        # A new frame is in no cache. One quick pass lets the processor fetch many of its lines at once.
-        pixels[(slice(None), slice(None, None, _CACHE_LINE_BYTES // pixels.strides[1]), 0)[: pixels.ndim]].copy()
+        _fetch(pixels)
         return pixels
     if pixels.ndim == 2 or pixels[0].flags.c_contiguous:
         return pixels.copy()

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from rppg_edge.sampling.area import area_means
+from rppg_edge.sampling.area import Read, area_means, interpolated, shrunk_by_area
 from rppg_edge.sampling.base import SCENE_GRID, SCENE_POINTS, Crop, Grid
-from rppg_edge.sampling.grids import is_packed, plane_samples
+from rppg_edge.sampling.grids import is_packed, merged, plane_samples
 from rppg_edge.sampling.planes import Plane, Samples, rgb_matrix
-from rppg_edge.sampling.thinning import SUMMED_UP_TO, Thinning, thinnings
+from rppg_edge.sampling.thinning import SUMMED_UP_TO, thinnings
 from rppg_edge.support.arrays import Floats, Pixels
 
 
@@ -27,44 +27,41 @@ class HostSampler:
         return plane.gray(plane_samples(plane, grids, width, height)).reshape(-1, height, width)
 
     def colour(self, grids: Sequence[Grid], width: int, height: int) -> Floats:
-        samples = _merged([plane_samples(plane, grids, width, height) for plane in self._planes])
+        samples = merged([plane_samples(plane, grids, width, height) for plane in self._planes])
         return self._rgb(samples.astype(np.float32)).reshape(-1, height, width, 3)
 
     def crops(self, grids: Sequence[Grid], count: int) -> list[Crop]:
-        return [self._crop(centre, step, count) for centre, step in grids]
+        spans_px, crops = self._planes[-1][2:4], {}
+        ways = [
+            (index, weight, Read(centre, step, thinning))
+            for index, (centre, step) in enumerate(grids)
+            for weight, thinning in thinnings(abs(step), count, spans_px)
+        ]
+        for joint in (True, False):
+            if chosen := [way for way in ways if way[2].thinning.joint == joint]:
+                pictures = self._pictures([read for *_, read in chosen], count, joint)
+                for number, (index, weight, _) in enumerate(chosen):
+                    picture = pictures[number]
+                    crops[index] = picture if weight == 1 else crops.get(index, 0) + picture * np.float32(weight)
+        return [crops[index] for index in range(len(grids))]
 
     def scene_points(self) -> Samples:
         return _points(self._planes[0])
 
     def scene_cells(self) -> Floats:
-        samples = _merged([_points(plane) for plane in self._planes]).astype(np.float32)
-        return self._rgb(cv2.resize(samples, SCENE_GRID, interpolation=cv2.INTER_AREA))
+        samples = merged([_points(plane) for plane in self._planes]).reshape(*SCENE_POINTS[::-1], -1)
+        return self._rgb(shrunk_by_area(samples, *SCENE_GRID))
 
-    def _crop(self, centre: complex, step: complex, count: int) -> Crop:
-        last = self._planes[-1]
-        ways = thinnings(abs(step), count, (last.x_span_px, last.y_span_px))
-        reads = [self._cells(centre, step, count, thinning) for _, thinning in ways]
-        cells = reads[0]
-        if len(ways) > 1:
-            cells = np.tensordot(np.array([weight for weight, _ in ways], np.float32), reads, 1)
-        if count > SUMMED_UP_TO and len(self._planes) == 1 and last.white == 255:
-            return self._rgb(cells if cells.itemsize == 1 else cells.round().astype(np.uint8))
-        crop = self._rgb(cells.astype(np.float32, copy=False))
-        return crop if len(self._planes) == 1 else crop.clip(0.0, 255.0, out=crop)
-
-    def _cells(self, centre: complex, step: complex, count: int, thinning: Thinning) -> Samples:
-        if thinning.joint:
-            return area_means(self._planes, centre, step, count, thinning)
-        groups = self._planes[:1], self._planes[1:]
-        return _merged([area_means(planes, centre, step, count, thinning) for planes in groups])
+    def _pictures(self, reads: list[Read], count: int, joint: bool) -> Samples:
+        planes, read = self._planes, interpolated if count > SUMMED_UP_TO else area_means
+        cells = merged([read(group, reads, count) for group in ([planes] if joint else [planes[:1], planes[1:]])])
+        if len(planes) > 1:
+            return self._rgb(cells.astype(np.float32, copy=False)).clip(0, 255).reshape(-1, count, count, 3)
+        return self._rgb(cells.astype(np.float32) if cells.itemsize == 2 else cells).reshape(-1, count, count, 3)
 
     def _rgb(self, samples: Samples) -> Samples:
         """Of the same type, so whole numbers are rounded and clipped."""
         return np.asarray(cv2.transform(samples, self._weights))
-
-
-def _merged(parts: list[Samples]) -> Samples:
-    return parts[0] if len(parts) == 1 else np.asarray(cv2.merge(parts))
 
 
 def _points(plane: Plane) -> Samples:

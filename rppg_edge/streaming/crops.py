@@ -1,11 +1,11 @@
 """Everything that is done to a crop between the sampler and the engine. A large one stays in whole levels if it can."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import cv2
 import numpy as np
 
+from rppg_edge.sampling.area import shrunk_by_area
 from rppg_edge.sampling.base import Crop
 from rppg_edge.support.arrays import Floats
 
@@ -31,13 +31,5 @@ def small_copies(crops: Crop) -> Floats:
         while side_px >= 4 * SMALL_PX and side_px % 2 == 0:
             side_px //= 2
             crops = np.array([cv2.resize(crop, (side_px, side_px)) for crop in crops])
-        down, across = _area_weights(side_px)
-        crops = down @ crops.reshape(count, side_px, -1).astype(np.float32, copy=False) @ across
+        crops = shrunk_by_area(crops, SMALL_PX, SMALL_PX)
     return crops.reshape(count, -1, 3)
-
-
-@cache
-def _area_weights(side_px: int) -> tuple[Floats, Floats]:
-    """For a crop's rows, and for its columns of three channels."""
-    down = np.eye(side_px).repeat(SMALL_PX, 0).reshape(SMALL_PX, side_px, side_px).mean(1)
-    return down.astype(np.float32), np.kron(down.T, np.eye(3)).astype(np.float32)
