@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 
@@ -5,6 +6,8 @@ import cv2
 import pytest
 from click.testing import CliRunner
 
+from rppg_edge import __version__
+from rppg_edge.cli import cli
 from rppg_edge.engines.select import WEIGHTS_DIR
 from rppg_edge.errors import InputError
 from rppg_training.checkpoints import save_checkpoint
@@ -57,12 +60,21 @@ def test_wrong_labels_and_false_rates_show(folder, tmp_path):
     assert report["overall"]["pulse_free_videos_with_rate"] == 1
 
 
+def test_a_table_that_measure_wrote_does_not_outrank_the_labels(folder, tmp_path):
+    video = shutil.copy(folder / "a.mp4", tmp_path)
+    (tmp_path / "labels.csv").write_text("video,hr\na,97\n")
+    assert CliRunner().invoke(cli, ["measure", video, "--model", "pos", "--csv", f"{tmp_path}/a.csv"]).exit_code == 0
+    assert run("--data", tmp_path, "--json")["overall"]["mae_bpm"] == pytest.approx(37, abs=1)
+
+
 def test_the_table_json_and_plots_are_written(folder, tmp_path):
     run("--data", folder / "a.mp4", "--protocol", "clips", "-o", tmp_path / "new")  # earlier results are replaced
     table = run("--data", folder, "--protocol", "clips", "--group-by", "seed", "-o", tmp_path / "new")
     rows = {line.split()[0]: line.split()[1:] for line in table.splitlines() if line}
     assert rows["b"][:4] == ["85.0", "85.0", "0.00", "0.00"]
     assert rows["by"][0] == "seed"
+    assert "No limits of agreement" in table and "95% limits" not in table
+    assert "Errors by seed" in (tmp_path / "new/report.html").read_text()
     assert "Pulse-free videos that got a rate: 0 of 1" in table
     assert list(json.loads((tmp_path / "new/results.json").read_text())["groups"]["seed"]) == ["60", "85", "110"]
     for name in ("bland-altman", "waveforms", "spectra"):
@@ -76,7 +88,8 @@ def test_several_models_are_compared(folder, tmp_path):
     reports = json.loads((tmp_path / "results.json").read_text())["models"]
     assert [report["model"] for report in reports] == [first.split()[0], second.split()[0]] == ["pos", "chrom"]
     assert reports[0] == run(*data, "--json")
-    assert "95% limits" in headings and " to " in second
+    assert "95% limits" in headings and second.endswith(" -")  # two readings give none
+    assert all(f"<h2>{name}</h2>" in (tmp_path / "report.html").read_text() for name in ("pos", "chrom"))
     assert (tmp_path / "2-chrom/bland-altman.png").exists()
 
 
@@ -110,6 +123,14 @@ def test_a_checkpoint_is_scored_without_exporting_it(folder, tmp_path, protocol)
     arguments = "--data", folder / "a.mp4", "--protocol", protocol, "--backend", "torch-cpu", "-o", tmp_path, "--json"
     report = run(*arguments, model=tmp_path / "silent.safetensors")
     assert (report["backend"], report["overall"]["coverage"], report["overall"]["mae_bpm"]) == ("torch-cpu", 0, None)
+    known = report["provenance"]
+    assert known["model_sha256"] == hashlib.sha256((tmp_path / "silent.safetensors").read_bytes()).hexdigest()
+    assert (known["version"], known["options"]["protocol"], known["options"]["split"]) == (
+        __version__,
+        protocol,
+        "test",
+    )
+    assert known["model_sha256"] in (tmp_path / "report.html").read_text()
 
 
 def test_a_real_face_against_its_finger_sensor(shared):

@@ -58,11 +58,12 @@ def test_limits_of_agreement_are_unbiased_however_many_windows_each_person_has()
 
 
 def test_agreement_of_single_windows_and_of_one_person():
-    errors_bpm = [[-3], [1], [4], [6]]
-    scores = score(videos_with(errors_bpm, "abcd"))
+    errors_bpm = [[-3], [1], [4], [6]] * 3
+    scores = score(videos_with(errors_bpm, range(12)))
     assert (scores.bias_bpm, scores.within_3_bpm, scores.within_5_bpm) == (2, 0.5, 0.75)
     assert scores.limits_of_agreement_bpm == pytest.approx(2 + np.array([-1.96, 1.96]) * np.std(errors_bpm, ddof=1))
-    assert score(videos_with(errors_bpm, "aaaa")).limits_of_agreement_bpm is None
+    assert score(videos_with(errors_bpm, "a" * 12)).limits_of_agreement_bpm is None
+    assert score(videos_with(errors_bpm[:3], "abc")).limits_of_agreement_bpm is None
 
 
 def dense_detrend(values):

@@ -16,6 +16,7 @@ from rppg_training.datasets import LabelOptions, find_recordings, select_split
 from rppg_training.datasets.options import data_options
 from rppg_training.datasets.splits import SPLITS
 from rppg_training.evaluation.evaluate import TORCH_BACKENDS, evaluate, require_model
+from rppg_training.evaluation.page import PAGE, write_page
 from rppg_training.evaluation.report import FORMAT_VERSION, PLOT, PLOT_NAMES, PROTOCOLS, comparison_table
 
 _RESULTS = OutputKind("result of evaluate", starts_with(rb'{"format_version": \d+, "models?": .*"protocol": '))
@@ -56,7 +57,7 @@ _LONGEST_OFFSET_S = 1e9
     "-o",
     "--output",
     type=click.Path(file_okay=False, writable=True, path_type=Path),
-    help="A folder for results.json and the Bland-Altman, waveform and spectrum plots.",
+    help="A folder for report.html, results.json, and the Bland-Altman, waveform and spectrum plots.",
 )
 @overwrite_option
 def command(
@@ -93,6 +94,9 @@ def command(
 
     run = partial(evaluate, backend=backend, backbone_weights=backbone_weights, detector=detector, cache_dir=cache_dir)
     reports = [run(recordings, model, protocol, workers=workers, skip_unusable=skip_unusable) for model in models]
+    options: dict[str, object] = {"data": list(map(str, data)), "split": split, "ignore_boxes": ignore_boxes}
+    options |= {"label_column": label_column, "time_column": time_column, "label_offset_s": offset_s}
+    reports = [replace(report, options={**options, **report.options}) for report in reports]
     documents = [report.to_dict(group_by) for report in reports]
     tables = [report.to_table(group_by) for report in reports]
     if len(reports) > 1:
@@ -104,13 +108,14 @@ def command(
         return
     with atomic_path(output / "results.json") as scratch:
         scratch.write_text(document + "\n")
+    write_page(reports, output / "report.html", group_by)
     if plot_folders:
         from rppg_training.evaluation.plots import write_plots
 
         for report, folder in zip(reports, plot_folders, strict=True):
             write_plots(report, folder)
-    plots = " and the plots" if plot_folders else ", without plots, which need `pip install matplotlib`,"
-    click.echo(f"Wrote results.json{plots} to {output}", err=True)
+    plots = ", with the plots," if plot_folders else ", without PNG plots, which need `pip install matplotlib`,"
+    click.echo(f"Wrote report.html and results.json{plots} to {output}", err=True)
 
 
 def _prepare(output: Path, models: tuple[str, ...], overwrite: bool) -> list[Path]:
@@ -120,5 +125,5 @@ def _prepare(output: Path, models: tuple[str, ...], overwrite: bool) -> list[Pat
     for folder in (output, *folders):
         folder.mkdir(parents=True, exist_ok=True)
     plots = [(folder / name, PLOT) for folder in folders for name in PLOT_NAMES]
-    require_outputs((output / "results.json", _RESULTS), *plots, overwrite=overwrite)
+    require_outputs((output / "results.json", _RESULTS), (output / "report.html", PAGE), *plots, overwrite=overwrite)
     return folders

@@ -1,5 +1,6 @@
 """A model and some recordings in, a report out."""
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -64,6 +65,7 @@ def evaluate(
         _check_labels(recordings[place] for place in streamed)
     detector_name = open_detector(detector).name
     engine, predict = _open_model(model, backend, backbone_weights)
+    sha256 = _model_sha256(model)
 
     def outcomes() -> Iterator[tuple[int, VideoResult | str]]:
         ready = {}
@@ -97,7 +99,19 @@ def evaluate(
         raise InputError(f"none of the {len(recordings)} recordings is usable; fix the causes named above")
     in_order = [videos[place] for place in sorted(videos)]
     beyond_test = sorted({each.dataset for each in recordings if each.split in ("train", "unused")})
-    return Report(str(model), engine.backend, protocol, in_order, skipped, beyond_test, detector_name)
+    options = {"protocol": protocol, "backend": backend, "detector": detector, "skip_unusable": skip_unusable}
+    return Report(str(model), engine.backend, protocol, in_order, skipped, beyond_test, detector_name, sha256, options)
+
+
+def _model_sha256(model: str | Path) -> str | None:
+    """Of the model's own file, which holds a checksum of any weights that are kept beside it."""
+    if str(model) in CLASSICAL_MODELS:
+        return None
+    digest = hashlib.sha256()
+    with find_model(model).open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def require_model(model: str | Path) -> None:

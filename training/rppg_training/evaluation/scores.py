@@ -1,14 +1,16 @@
 """Results, from one window of one video up to a whole dataset."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rppg_edge.support.arrays import Floats
+from rppg_training.evaluation.agreement import Interval, agreement
 
 _ROUNDING_BPM = 1e-6
+_ROUNDING_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Window:
     macc: float | None = None
     padded_reference_bpm: float | None = None
     padded_heart_rate_bpm: float | None = None
+    counted_reference_bpm: float | None = None  # this and the next are for a stream with a reference waveform
+    doubtful: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +74,17 @@ class Scores:
     within_3_bpm: float | None = None  # shares of the windows that got a rate
     within_5_bpm: float | None = None
     subjects: int = 0  # who got a rate
-    limits_of_agreement_bpm: tuple[float, float] | None = None
+    limits_of_agreement_bpm: Interval | None = None
+    bias_interval_bpm: Interval | None = None  # 95% confidence intervals
+    limit_intervals_bpm: tuple[Interval, Interval] | None = None
+    answers: int = 0  # windows that got a rate
+    answers_within_3_bpm: int = 0
+    answers_over_5_bpm: int = 0
+    doubtful_windows: int = 0
+
+
+def only(videos: Sequence[VideoResult], wanted: Callable[[Window], object]) -> list[VideoResult]:
+    return [replace(video, windows=list(filter(wanted, video.windows))) for video in videos]
 
 
 def score(videos: Sequence[VideoResult]) -> Scores:
@@ -79,6 +93,8 @@ def score(videos: Sequence[VideoResult]) -> Scores:
     padded = _pairs((window.padded_heart_rate_bpm, window.padded_reference_bpm) for window in windows)
     errors_bpm, padded_errors_bpm = np.abs(pairs[:, 0] - pairs[:, 1]), np.abs(padded[:, 0] - padded[:, 1])
     by_subject = _errors_by_subject(videos)
+    agreed = agreement(by_subject, sum(map(_disjoint_answers, videos)))
+    within_3, within_5 = (int((errors_bpm <= limit_bpm + _ROUNDING_BPM).sum()) for limit_bpm in (3, 5))
     varied = len(pairs) > 2 and np.ptp(pairs, axis=0).min() > 1e-6
     return Scores(
         videos=sum(video.has_pulse for video in videos),
@@ -96,27 +112,25 @@ def score(videos: Sequence[VideoResult]) -> Scores:
         pulse_free_videos=sum(not video.has_pulse for video in videos),
         pulse_free_videos_with_rate=sum(video.false_readings > 0 for video in videos),
         bias_bpm=mean(pairs[:, 0] - pairs[:, 1]),
-        within_3_bpm=mean(float(error_bpm <= 3 + _ROUNDING_BPM) for error_bpm in errors_bpm),
-        within_5_bpm=mean(float(error_bpm <= 5 + _ROUNDING_BPM) for error_bpm in errors_bpm),
+        within_3_bpm=within_3 / len(pairs) if len(pairs) else None,
+        within_5_bpm=within_5 / len(pairs) if len(pairs) else None,
         subjects=len(by_subject),
-        limits_of_agreement_bpm=limits_of_agreement_bpm(by_subject),
+        limits_of_agreement_bpm=agreed.limits_bpm if agreed else None,
+        bias_interval_bpm=agreed.bias_interval_bpm if agreed else None,
+        limit_intervals_bpm=agreed.limit_intervals_bpm if agreed else None,
+        answers=len(pairs),
+        answers_within_3_bpm=within_3,
+        answers_over_5_bpm=len(pairs) - within_5,
+        doubtful_windows=sum(bool(window.doubtful) for window in windows),
     )
 
 
-def limits_of_agreement_bpm(errors_by_subject_bpm: Sequence[Floats]) -> tuple[float, float] | None:
-    """Bland and Altman's 95% limits for repeated measurements (2007), from a one-way analysis of variance.
-
-    One person's windows say nothing of how people differ, so they give none.
-    """
-    people, counts = len(errors_by_subject_bpm), np.array([len(errors) for errors in errors_by_subject_bpm])
-    if people < 2:
-        return None
-    total, bias_bpm = counts.sum(), np.concatenate(errors_by_subject_bpm).mean()
-    within = sum(len(errors) * errors.var() for errors in errors_by_subject_bpm) / max(total - people, 1)
-    between = sum(len(errors) * (errors.mean() - bias_bpm) ** 2 for errors in errors_by_subject_bpm) / (people - 1)
-    typical_count = (total**2 - (counts**2).sum()) / ((people - 1) * total)
-    reach_bpm = 1.96 * np.sqrt(within + max(between - within, 0) / typical_count)
-    return float(bias_bpm - reach_bpm), float(bias_bpm + reach_bpm)
+def _disjoint_answers(video: VideoResult) -> int:
+    count, free_s = 0, -np.inf
+    for window in video.windows:
+        if window.heart_rate_bpm is not None and window.start_s >= free_s - _ROUNDING_S:
+            count, free_s = count + 1, window.stop_s
+    return count
 
 
 def _errors_by_subject(videos: Sequence[VideoResult]) -> list[Floats]:

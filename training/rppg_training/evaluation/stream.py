@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from rppg_edge.vitals.spectrum import estimate_rate_bpm
 from rppg_training.datasets.labels import Labels, Signal
 from rppg_training.datasets.recording import Recording
 from rppg_training.evaluation import windows
+from rppg_training.evaluation.doubt import counted_rate_bpm, is_doubtful
 from rppg_training.evaluation.scores import Trace, VideoResult, Window
 
 WARM_UP_S = 6  # no reading is due before this
@@ -63,6 +65,11 @@ def score_readings(readings: Sequence[Reading], labels: Labels, end_s: float) ->
         if reference_bpm is None:
             continue
         window = Window(float(time_s[0]), stop_s, reference_bpm, rate_bpm)
+        if reference is not None:
+            counted_bpm = counted_rate_bpm(reference, _RATE_HZ)
+            window = replace(
+                window, counted_reference_bpm=counted_bpm, doubtful=is_doubtful(reference_bpm, counted_bpm)
+            )
         if rate_bpm is not None and pulse and (ours := windows.predicted_waveform(pulse.at(time_s))) is not None:
             traces.append(windows.compare(window, ours, reference, _RATE_HZ))
             window = traces[-1].window
