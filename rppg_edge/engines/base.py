@@ -28,7 +28,8 @@ class Engine(ABC):
     def step(self, frames: Mapping[int, Floats]) -> dict[int, Floats]:
         """Advance the named rows in one call; the others keep their state.
 
-        Each row's frames are float32 RGB, 0-255, (step, H, W, 3). Each result is (step,), and is the caller's own.
+        Each row's frames are RGB, 0-255, (step, H, W, 3), as float32 or uint8. Each result is (step,), and is the
+        caller's own.
         """
 
     @property

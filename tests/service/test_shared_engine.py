@@ -79,6 +79,15 @@ def test_callers_fill_batches_together_and_each_gets_its_own_answer(address, mon
         assert pulse_error(pulse, np.concatenate(expected)) < TOLERANCES["fp32"]
 
 
+def test_whole_levels_and_floats_cross_unchanged(address):
+    with open_engine("lite") as engine, EngineServer(engine, address), RemoteEngine(address) as remote:
+        floats = face_steps(engine.manifest.spec, 0, 4)
+        levels = [step.astype(np.uint8) for step in floats]
+        streams, rows = [levels, [*levels[:2], *floats[2:]]], [remote.open_row(), remote.open_row()]
+        pulses = [remote.step(dict(zip(rows, steps, strict=True))) for steps in zip(*streams, strict=True)]
+    np.testing.assert_array_equal([[each[row] for each in pulses] for row in rows], on_cpu("lite", streams))
+
+
 def test_a_bad_call_fails_alone_and_a_failed_engine_is_named(address):
     with pytest.raises(BackendError, match="not running"):
         RemoteEngine(address)
