@@ -56,7 +56,6 @@ def command() -> None:
 @_paper_options
 @_contrastive_options
 @click.option("--no-ram", is_flag=True, help="Leave out the attention modules, which gives Contrast-Phys.")
-@click.option("--ram-gate", type=click.Choice(["F", "G"]), help="What RAM's gates multiply.  [default: F]")
 def _up_phys(no_ram: bool, **values: Any) -> None:
     """UP-Phys, without labels."""
     _train_contrastive(ram=False if no_ram else None, **values)
@@ -107,14 +106,20 @@ def _lite(data: Path, footage: Path | None, pulses: tuple[Path, ...], start: str
 
 @command.command("prior")
 @_painted_options
+@click.option("--start", help="Run the last stage, from this checkpoint of the first or from up-phys.")
 @run_options
-def _prior(data: Path, footage: Path | None, pulses: tuple[Path, ...], options: RunOptions) -> None:
-    """The shipped up-phys, on the same painted pulses as lite."""
+def _prior(data: Path, footage: Path | None, pulses: tuple[Path, ...], start: str | None, options: RunOptions) -> None:
+    """The shipped up-phys, on the same painted pulses as lite.
+
+    The first stage trains a 16 px stand-in, and writes it as the 128 px network. The last stage, with --start, trains
+    all the weights at 128 px, which takes minutes on a GPU and days on a CPU.
+    """
     from rppg_training.recipes.loop import train
     from rppg_training.recipes.painted import Materials
-    from rppg_training.recipes.prior import PriorRecipe, begin_prior
+    from rppg_training.recipes.prior import CoarseStage, FullStage, begin_prior
 
-    train(lambda device: PriorRecipe(begin_prior(), Materials(data, footage, pulses), device, options), options)
+    stage = CoarseStage if start is None else FullStage
+    train(lambda device: stage(begin_prior(start), Materials(data, footage, pulses), device, options), options)
     _report(options.output)
 
 

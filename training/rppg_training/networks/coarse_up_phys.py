@@ -22,7 +22,7 @@ _NARROW = ("start", "loop1a", "loop1b", "encoder1a", "decoder1")
 _OPEN_GATE = 2.0  # a gate begins at 0.88, so that the two RAMs do not shrink the signal sixteenfold
 # A level, a slope and a bend over three frames. A pulse changes a standardised pixel by about a thousandth a frame,
 # so without these gains the first thousands of steps would go on finding it.
-_TIME_BASIS = ((1 / 3, 1 / 3, 1 / 3), (-40.0, 0.0, 40.0), (-15.0, 30.0, -15.0))
+TIME_BASIS = ((1 / 3, 1 / 3, 1 / 3), (-40.0, 0.0, 40.0), (-15.0, 30.0, -15.0))
 
 
 class _Layer(nn.Module):
@@ -44,7 +44,7 @@ class _Layer(nn.Module):
         # As a matrix with two short sides, which is what SOAP is quick on.
         self.weight = nn.Parameter(weight.reshape(-1, inputs * steps))
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.register_buffer("basis", torch.tensor(_TIME_BASIS) if block.repeat_ends else torch.eye(steps))
+        self.register_buffer("basis", torch.tensor(TIME_BASIS) if block.repeat_ends else torch.eye(steps))
 
     def kernel(self) -> Tensor:
         return (self.weight.view(self.shape) @ self.basis).permute(0, 3, 4, 1, 2)

@@ -9,9 +9,9 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.vitals.policy import UNIT_PULSE
 from rppg_training.checkpoints import load_checkpoint
-from rppg_training.networks.lite import Lite
 from rppg_training.networks.streaming import Network
 from rppg_training.recipes.base import Recipe, Step
 from rppg_training.recipes.options import RunOptions
@@ -21,8 +21,7 @@ from rppg_training.synthetic.mix import DRAWN, Mix, Part
 from rppg_training.synthetic.recorded import load_records
 from rppg_training.synthetic.takes import load_takes
 
-_GPU_BATCH_FACTOR = 8  # a GPU is idle unless it gets much work at a time; a CPU learns more from many small steps
-_WARM_UP_SHARE, _COOL_DOWN_SHARE = 0.02, 0.8  # of a run, over which the learning rate rises and falls
+_WARM_UP_SHARE, _COOL_DOWN_SHARE = 0.05, 0.8  # of a run, over which the learning rate rises and falls
 
 
 @dataclass(frozen=True)
@@ -38,22 +37,28 @@ class PaintedRecipe(Recipe):
     max_gradient_norm = 1.0
     steps: ClassVar[int]
     clip_frames: ClassVar[int]
+    reel_frames: ClassVar[int] = 304  # of a stored clip, which leaves room to play it faster
     learning_rate: ClassVar[float]
     parts: ClassVar[Mapping[str, Part]]  # of a CPU's batch
+    # A GPU is idle unless it gets much work at a time; a CPU learns more from many small steps.
+    gpu_batch_factor: ClassVar[int] = 8
 
     def __init__(self, network: Network, materials: Materials, device: torch.device, options: RunOptions) -> None:
         super().__init__()
         self.network = network
         self.total_steps = options.max_steps or self.steps
         self._folder = options.run_dir / "clips"
-        spec = (network if isinstance(network, Lite) else load_checkpoint("lite")).spec
+        spec = self.clip_spec()
         conditions = replace(DRAWN, records=load_records(materials.pulses))
         clips = SyntheticClips(materials.portraits, spec, self.clip_frames, "train", device, options.seed, conditions)
-        takes = load_takes(materials.footage, load_checkpoint("lite")) if materials.footage else []
-        factor = _GPU_BATCH_FACTOR if device.type == "cuda" else 1
+        takes = load_takes(materials.footage, load_checkpoint("lite"), device) if materials.footage else []
+        factor = self.gpu_batch_factor if device.type == "cuda" else 1
         parts = {name: replace(part, clips=factor * part.clips) for name, part in self.parts.items()}
-        self.mix = Mix(clips, takes, parts, self.total_steps, self._folder)
-        self.settings = {"recipe": network.name, **self.mix.settings}
+        self.mix = Mix(clips, takes, parts, self.total_steps, self._folder, self.reel_frames)
+        self.settings = {"recipe": network.name, "clip_px": spec.crop_px, **self.mix.settings}
+
+    def clip_spec(self) -> StreamSpec:
+        return self.network.spec
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         return Soap(self.parameters(), self.learning_rate, weight_decay=0.02)

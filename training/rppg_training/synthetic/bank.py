@@ -1,5 +1,6 @@
 """Clips that are made once, kept on disk, and drawn many times over."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,16 +34,18 @@ class ClipBank:
                     save_file({"frames": steps.cpu(), "pulse": batch.pulse.cpu()}, scratch)
             return load_file(path)
 
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        # A reel has clips for several cores, so these threads keep the workers busy while other reels are drawn.
+        with ThreadPoolExecutor(math.ceil(torch.get_num_threads() / 2)) as pool:
             made = list(tqdm(pool.map(reel, range(reels)), folder.name, reels, disable=None))
         self._clips = [clip for each in made for clip in zip(each["frames"], each["pulse"], strict=True)]
 
     def sample(self, dice: Dice, count: int) -> tuple[Tensor, Tensor]:
         """Frames (B, count, H, W, C) and pulses (B, count), each mirrored or not, and played at its own speed."""
-        chosen = zip(dice.index(len(self._clips)).tolist(), dice.chance(0.5).tolist(), strict=True)
-        clips = [(self._clips[index], mirrored) for index, mirrored in chosen]
-        frames = torch.stack([steps.flip(2) if mirrored else steps for (steps, _), mirrored in clips])
-        pulses = torch.stack([pulse for (_, pulse), _ in clips])
+        clips = [self._clips[index] for index in dice.index(len(self._clips)).tolist()]
+        frames = torch.stack([steps.to(dice.device) for steps, _ in clips])
+        pulses = torch.stack([pulse for _, pulse in clips])
+        mirrored = dice.chance(0.5).bool()
+        frames[mirrored] = frames[mirrored].flip(3)
 
         last = pulses.shape[1] - 1
         retimed = 1 - dice.chance(_AS_MADE_CHANCE, 1)
@@ -50,5 +53,5 @@ class ClipBank:
         first = (dice.share(1) * (last - speed * (count - 1))).floor().clamp(min=0)
         positions = first + speed * torch.arange(count, device=dice.device)
         positions = torch.lerp(positions, last - positions, dice.chance(_BACKWARDS_CHANCE, 1))
-        levels = frames.to(dice.device).float().div_(_STEPS_PER_LEVEL)
+        levels = frames.float().div_(_STEPS_PER_LEVEL)
         return sample_at(levels, positions), sample_at(pulses.to(dice.device), positions)

@@ -18,7 +18,7 @@ _DARK_LEVELS = 6  # added before a ratio, so that noise in black pixels stays sm
 _MOTION_GAINS = (0.25, 1.6)  # of borrowed motion, against the footage's own
 _QUIET_GAINS = (0.3, 1.0)
 _COLOUR_SPREAD = 0.08  # of the mixing of colours that stands for another camera
-_CROP_NOISE_LEVELS = (0.03, 0.5)  # a cell's; a 150-pixel face from a webcam has about 0.15
+_CROP_NOISE_LEVELS = (0.00125, 0.02)  # of a crop's mean; a 150-pixel face from a webcam has about 0.006
 
 _LAMP_CHANCE = 0.2
 _LAMP_DEPTHS = (0.001, 0.025)
@@ -61,25 +61,21 @@ def other_camera(dice: Dice, frames: Tensor) -> Tensor:
 
 
 def add_noise(dice: Dice, frames: Tensor) -> Tensor:
-    return frames.addcmul_(dice.normal(*frames.shape[1:]), dice.log_uniform(_CROP_NOISE_LEVELS, 1, 1, 1, 1))
+    levels = dice.log_uniform(_CROP_NOISE_LEVELS, 1, 1, 1, 1) * frames.shape[2]
+    return frames.addcmul_(dice.normal(*frames.shape[1:]), levels)
 
 
-def add_hazards(dice: Dice, frames: Tensor, crop_margin: float, guarded: bool = False) -> Tensor:
-    """Changes `frames` in place, and not the right answer.
-
-    `guarded` leaves out lamps and losses, which the runtime deals with before it asks for a confidence.
-    """
+def add_hazards(dice: Dice, frames: Tensor, crop_margin: float) -> Tensor:
+    """Changes `frames` in place, and not the right answer."""
     at = square_grid(frames.shape[2], crop_margin, dice.device)
     head = oval(at / dice.uniform(_HEAD_HALF_SIZES, 1, 1, 1), 0, 0, 1, 1.2, edge=0.04)[:, None, ..., None]
-    if not guarded:
-        _light_lamp(dice, frames, at, head)
+    _light_lamp(dice, frames, at, head)
     rows = dice.chance(_PLAIN_ROOM_CHANCE).bool()
     frames[rows] = torch.lerp(dice.uniform(_ROOM_LEVELS, 1, 1, 1, 1)[rows].clamp(0, 300), frames[rows], head[rows])
     frames.clamp_(0, 255)
     rows = dice.chance(_GREY_CHANCE).bool()
     frames[rows] = (frames[rows] @ frames.new_tensor(_LUMA))[..., None].expand(-1, -1, -1, -1, 3)
-    if not guarded:
-        _lose_face(dice, frames)
+    _lose_face(dice, frames)
     return frames
 
 

@@ -20,10 +20,10 @@ from rppg_training.synthetic.takes import Take, paint
 DRAWN = Conditions(rate_bpm=(30.0, 250.0), darkness=1.25)
 _ON_FOOTAGE = Conditions(severity=0.8, pulse_share=0.8, rate_bpm=(42.0, 190.0), darkness=1.0)
 # A codec takes so much of the pulse that, with every other disturbance too, there would be little to learn from.
-_UNDER_A_CODEC = Conditions(severity=0.5, pulse_share=0.85, rate_bpm=(44.0, 180.0), darkness=1.45)
-_STILL_UNDER_A_CODEC = replace(_UNDER_A_CODEC, severity=0.2, darkness=1.2)  # most of its blocks are never updated
+UNDER_A_CODEC = Conditions(severity=0.5, pulse_share=0.85, rate_bpm=(44.0, 180.0), darkness=1.45)
+_STILL_UNDER_A_CODEC = replace(UNDER_A_CODEC, severity=0.2, darkness=1.2)  # most of its blocks are never updated
 
-_REEL_FRAMES, _REEL_CLIPS = 304, 2
+_REEL_CLIPS = 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Mix:
         parts: Mapping[str, Part],
         batches: int,
         folder: Path,
+        reel_frames: int,
     ) -> None:
         """Makes enough clips for that many batches, and keeps them in `folder`. Footage's parts need `takes`."""
         self._clips, self._takes, self._folder = clips, takes, folder
@@ -58,9 +59,9 @@ class Mix:
         }
 
         def reels(conditions: Conditions, seed: int = clips.seed) -> Reels:
-            return Reels(clips.remake(_REEL_FRAMES, seed, self._with_records(conditions)), takes, _REEL_CLIPS)
+            return Reels(clips.remake(reel_frames, seed, self._with_records(conditions)), takes, _REEL_CLIPS)
 
-        compressed = reels(_UNDER_A_CODEC)
+        compressed = reels(UNDER_A_CODEC)
         makers = {
             "footage": reels(_ON_FOOTAGE).bare_footage,
             "compressed_portraits": compressed.compressed_portraits,

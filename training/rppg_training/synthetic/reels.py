@@ -1,7 +1,11 @@
 """Clips that are too slow to make at each step: those that go through a codec, and those cut from footage."""
 
 import random
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,6 +13,7 @@ from rppg_training.synthetic import ranges
 from rppg_training.synthetic.camera import draw_track
 from rppg_training.synthetic.clips import ClipBatch, SyntheticClips
 from rppg_training.synthetic.codecs import encode_and_decode
+from rppg_training.synthetic.cores import map_on_cores
 from rppg_training.synthetic.dice import TIMELINE_HZ, Dice, sample_at
 from rppg_training.synthetic.render import Shot, View
 from rppg_training.synthetic.scene import Scene
@@ -53,8 +58,20 @@ class Reels:
         return tiles, track + sample_at(draw_track(dice, scene) - scene.head, times_s * TIMELINE_HZ)
 
     def _compress(self, dice: Dice, scene: Scene, times_s: Tensor, tiles: Tensor, track: Tensor) -> ClipBatch:
-        videos = tiles.contiguous().cpu()
-        for video, seed in zip(videos, dice.index(1 << 30).tolist(), strict=True):
-            encode_and_decode(video.numpy(), random.Random(seed))
-        crops = cut_crops(videos.to(dice.device), track, self._clips.spec, dice)
+        crops = cut_crops(_through_codecs(tiles, dice.index(1 << 30).tolist()), track, self._clips.spec, dice)
         return self._clips.label(dice, scene, crops, times_s)
+
+
+def _through_codecs(videos: Tensor, seeds: Sequence[int]) -> Tensor:
+    """The videos reach the workers as files, since one pipe could not keep many cores busy."""
+    with TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.npy") for number in range(len(videos))]
+        for path, video in zip(paths, videos.contiguous(), strict=True):
+            np.save(path, video.cpu().numpy())
+        map_on_cores(_through_a_codec, list(zip(paths, seeds, strict=True)))
+        return torch.stack([torch.from_numpy(np.load(path)).to(videos.device) for path in paths])
+
+
+def _through_a_codec(job: tuple[Path, int]) -> None:
+    path, seed = job
+    encode_and_decode(np.load(path, "r+"), random.Random(seed))

@@ -17,6 +17,7 @@ from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.sources.folders import VIDEO_SUFFIXES
 from rppg_edge.support.arrays import Floats
 from rppg_training.networks.streaming import Network
+from rppg_training.synthetic.cores import map_on_cores
 from rppg_training.synthetic.dice import Dice
 from rppg_training.synthetic.portraits import find_skin
 from rppg_training.synthetic.skin import draw_blood_rgb, draw_recolour
@@ -46,13 +47,13 @@ class Take:
     track: Tensor  # (T, 4): the face's x, y, zoom and roll in its tile
 
 
-def load_takes(folder: Path, reader: Network) -> list[Take]:
+def load_takes(folder: Path, reader: Network, device: torch.device | str = "cpu") -> list[Take]:
     """The takes of a folder's videos, less any pulse that `reader` finds in them."""
     paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in VIDEO_SUFFIXES)
-    takes = [without_own_pulse(take, reader) for path in paths for take in _takes_of(path)]
+    takes = [without_own_pulse(take, reader) for found in map_on_cores(_takes_of, paths) for take in found]
     if not takes:
         raise InputError(f"no video in {folder} shows a face for {_FEWEST_FRAMES} frames; give a folder of such videos")
-    return takes
+    return [replace(take, tiles=take.tiles.to(device), track=take.track.to(device)) for take in takes]
 
 
 @torch.no_grad()
@@ -112,13 +113,16 @@ def paint(dice: Dice, frames: Tensor, blood: Tensor, darkness: float) -> Tensor:
     return painted
 
 
-def _takes_of(path: Path) -> Iterator[Take]:
+def _takes_of(path: Path) -> list[Take]:
+    takes = []
     for face_id, run in groupby(_follow(path), key=lambda row: row[0]):
         _, tiles, track = zip(*run, strict=True)
         if len(track) >= _FEWEST_FRAMES:
             rgb = torch.stack(tiles)
             skin = torch.cat([_skin_of(part) for part in rgb.split(64)])
-            yield Take(f"{path.name}#{face_id}", torch.cat([rgb, skin], -1), torch.tensor(np.array(track, np.float32)))
+            poses = torch.tensor(np.array(track, np.float32))
+            takes.append(Take(f"{path.name}#{face_id}", torch.cat([rgb, skin], -1), poses))
+    return takes
 
 
 def _follow(path: Path) -> Iterator[tuple[int, Tensor, Floats]]:
