@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from rppg_edge.painting import Person, draw_face, painted_scene
 from rppg_edge.sources.writer import VideoWriter
@@ -24,3 +25,9 @@ def footage(tmp_path_factory):
             writer.write(frame, time_s)
     (folder / "notes.txt").write_text("not a video")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def one_process(monkeypatch):
+    """Starting workers would take longer than any of these tests' clips."""
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)

@@ -66,10 +66,17 @@ def test_a_painted_pulse_is_in_the_skin_alone(takes, lite):
 
 @pytest.mark.parametrize("kind", ["compressed_portraits", "compressed_footage"])
 def test_a_pulse_is_in_time_with_its_label_after_a_codec(portraits, takes, lite, kind, monkeypatch):
-    monkeypatch.setattr("rppg_training.synthetic.codecs._draw_codec", lambda _: ("libx264", "yuv444p", {"crf": "6"}))
+    monkeypatch.setattr("rppg_training.synthetic.codecs.draw_codec", lambda _: ("libx264", "yuv444p", {"crf": "6"}))
     still = Conditions(severity=0, pulse_share=1, rate_bpm=(60, 90), darkness=0.1)
     batch = getattr(Reels(SyntheticClips(portraits, lite.spec, 64, conditions=still), takes, 1), kind)(0)
     assert likeness(redness(batch.frames)[0], batch.pulse[0].numpy()) > 0.6
+
+
+def test_worker_processes_make_the_same_clips_as_one_process(portraits, lite, monkeypatch):
+    reels = Reels(SyntheticClips(portraits, lite.spec, 16), [], 2)
+    alone = reels.compressed_portraits(0).frames
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    assert torch.equal(reels.compressed_portraits(0).frames, alone)
 
 
 def test_a_bank_keeps_frames_and_pulse_together_and_is_made_once(tmp_path):

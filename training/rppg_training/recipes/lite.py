@@ -16,6 +16,7 @@ from rppg_training.synthetic.mix import Part
 
 _MAP_FRAMES = 8  # measured to read as well as 4, in two thirds of the time
 _TRAINED_RATE_SHARE = 0.55  # of the learning rate, so that a run from trained weights keeps what they know
+_PULSE_FREE_WEIGHT = 2.0  # a pulse that is made up does more harm than one that is missed
 
 
 class LiteRecipe(PaintedRecipe):
@@ -42,7 +43,8 @@ class LiteRecipe(PaintedRecipe):
         # Mixed precision would round the pulse away; the network lowers its own where that is safe.
         with torch.autocast(frames.device.type, enabled=False):
             pulse = self.network.step(frames, History())
-        return self.mix.by_part((pulse[:, delay:] - truth[:, :-delay]).square().mean(1))
+        errors = (pulse[:, delay:] - truth[:, :-delay]).square().mean(1)
+        return self.mix.by_part(errors.where(truth.any(1), _PULSE_FREE_WEIGHT * errors))
 
 
 def begin_lite(start: str | None) -> Lite:

@@ -8,7 +8,7 @@ from joblib.externals.loky import get_reusable_executor
 
 _JobT = TypeVar("_JobT")
 _ResultT = TypeVar("_ResultT")
-_IDLE_S = 30  # after which a worker exits, also if the run was killed
+_IDLE_S = 120  # after which a worker exits, also if the run was killed
 
 
 def map_on_cores(function: Callable[[_JobT], _ResultT], jobs: Sequence[_JobT]) -> list[_ResultT]:
