@@ -31,3 +31,9 @@ def draw_blood_rgb(dice: Dice, skin_rgb: Tensor) -> Tensor:
     colour = torch.stack([red.clamp(*_RED_LIMITS), torch.ones_like(red), blue], 1)
     # Melanin absorbs the light that would have reached the blood.
     return colour * (skin_rgb[:, 1:2] / _FAIR_GREEN_LEVEL).clamp(_DARKEST_SHARE, 1).sqrt()
+
+
+def add_blood(rgb: Tensor, skin: Tensor, blood: Tensor, blood_rgb: Tensor) -> Tensor:
+    """Darken frames (B, T, H, W, 3) by `blood` (B, T) in the colour (B, 3), where `skin` (B, T or 1, H, W, 1) is."""
+    loss = skin * blood[..., None, None, None] * blood_rgb[:, None, None, None]
+    return loss.neg_().add_(1).mul_(rgb)

@@ -20,7 +20,7 @@ from rppg_training.networks.streaming import Network
 from rppg_training.synthetic.cores import map_on_cores
 from rppg_training.synthetic.dice import Dice
 from rppg_training.synthetic.portraits import find_skin
-from rppg_training.synthetic.skin import draw_blood_rgb, draw_recolour
+from rppg_training.synthetic.skin import add_blood, draw_blood_rgb, draw_recolour
 from rppg_training.synthetic.tiles import TILE_FACES, TILE_PX, cut_crops
 
 _LONGEST_S = 60.0  # of one video: more people teach more than more of one, and a second takes 4 MB
@@ -105,12 +105,8 @@ def paint(dice: Dice, frames: Tensor, blood: Tensor, darkness: float) -> Tensor:
     # By the skin's usual place: its map in each frame is noisy, and would put that noise into the colours.
     gain = recolour[:, None, None, None] ** (2 * where).clamp(max=1) * dice.log_uniform(_EXPOSURES, 1, 1, 1, 1)
     uneven = dice.normal(1, _UNEVEN_CELLS, _UNEVEN_CELLS) * dice.uniform(_UNEVENNESS, 1, 1, 1)
-    depth = (
-        skin * F.interpolate(uneven, frames.shape[2], mode="bilinear").exp()[..., None] * blood[..., None, None, None]
-    )
-    loss = depth * draw_blood_rgb(dice, own_rgb * recolour)[:, None, None, None]
-    painted: Tensor = loss.neg_().add_(1).mul_(rgb).mul_(gain)
-    return painted
+    skin = skin * F.interpolate(uneven, frames.shape[2], mode="bilinear").exp()[..., None]
+    return add_blood(rgb, skin, blood, draw_blood_rgb(dice, own_rgb * recolour)).mul_(gain)
 
 
 def _takes_of(path: Path) -> list[Take]:
