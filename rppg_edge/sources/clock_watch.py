@@ -6,7 +6,9 @@ stretch of time follows the camera's clock alone. That clock is wrong when the l
 
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ _SHORTEST_S, _LONGEST_S, _LEAST_DRIFT_S = 3.0, 30.0, 0.3
 # One that goes wrong later, as when a camera slows down at night, must drift further than a congested network does.
 _RECENT_S, _LEAST_RECENT_DRIFT_S = 10.0, 1.0
 _ACQUITTAL_S = 15.0  # longer than a reading's window, which then holds no wrong times
-_BUSY_SHARE = 0.65  # a decoder that works this much of the time may be setting the pace itself
+_BUSY_SHARE = 0.5  # a thread that is busy this much of the time may be setting the pace itself
 
 
 class WrongClock(NamedTuple):
@@ -31,18 +33,28 @@ class _Sample(NamedTuple):
     arrived_s: float
     delay_s: float
     frames: int
-    worked_s: Mapping[str, float]
+    began_s: float
+    worked_s: Mapping[str, float]  # when it began
+
+
+def scheduled_s(threads: str) -> dict[str, float]:
+    """How long each thread that matches a pattern below /proc has run or waited for a core. Only Linux tells."""
+    totals_s = {}
+    with suppress(OSError):  # a thread may end meanwhile
+        for path in Path("/proc").glob(f"{threads}/schedstat"):
+            running_ns, waiting_ns = map(int, path.read_text().split()[:2])
+            totals_s[str(path)] = (running_ns + waiting_ns) / 1e9
+    return totals_s
 
 
 class ClockWatch:
-    """`worked_s` gives the time that each thread on the frames' way has so far spent working, and not waiting."""
+    """`worked_s` gives the time that each thread on the frames' way has spent on anything but waiting for them."""
 
     def __init__(self, worked_s: Callable[[], Mapping[str, float]] = dict) -> None:
         self.fault: WrongClock | None = None
         self._worked_s = worked_s
         self._samples: deque[_Sample] = deque(maxlen=round(2 * _LONGEST_S / _SAMPLE_S))
         self._frames = 0
-        self._sampled_s = 0.0
 
     def restart(self) -> None:
         """A new connection has a new zero. It is the same camera, so the verdict stands."""
@@ -51,13 +63,12 @@ class ClockWatch:
     def add(self, stamp_s: float, arrived_s: float) -> None:
         self._frames += 1
         delay_s = arrived_s - stamp_s
-        if not self._samples or arrived_s - self._sampled_s >= _SAMPLE_S:
+        if not self._samples or arrived_s - self._samples[-1].began_s >= _SAMPLE_S:
             if self._samples:
                 self._judge()
-            self._sampled_s = arrived_s
-            self._samples.append(_Sample(arrived_s, delay_s, self._frames, self._worked_s()))
+            self._samples.append(_Sample(arrived_s, delay_s, self._frames, arrived_s, self._worked_s()))
         elif delay_s < self._samples[-1].delay_s:
-            self._samples[-1] = _Sample(arrived_s, delay_s, self._frames, self._samples[-1].worked_s)
+            self._samples[-1] = self._samples[-1]._replace(arrived_s=arrived_s, delay_s=delay_s, frames=self._frames)
 
     def _judge(self) -> None:
         known_s = self._samples[-1].arrived_s - self._samples[0].arrived_s
@@ -86,7 +97,9 @@ class ClockWatch:
         earlier_s = (sample.delay_s for sample in self._samples if sample.arrived_s <= first.arrived_s)
         if typical < 0 and least[1].delay_s >= min(earlier_s):
             return None
-        if any(total_s - first.worked_s.get(key, 0) > _BUSY_SHARE * span_s for key, total_s in last.worked_s.items()):
+        latest = self._samples[-1]
+        busy_s = max((total_s - first.worked_s.get(key, 0) for key, total_s in latest.worked_s.items()), default=0)
+        if busy_s > _BUSY_SHARE * (latest.began_s - first.began_s):
             return None
         return WrongClock(1 - (last.delay_s - first.delay_s) / span_s, (last.frames - first.frames) / span_s)
 

@@ -13,7 +13,6 @@ import subprocess
 import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
-from pathlib import Path
 from threading import Thread
 from typing import IO
 
@@ -22,6 +21,7 @@ from av.video.reformatter import Colorspace
 
 from rppg_edge.errors import SourceError
 from rppg_edge.frames import Frame
+from rppg_edge.sources.clock_watch import scheduled_s
 from rppg_edge.sources.containers import open_input
 from rppg_edge.sources.decoding import UNTAGGED, Decoder
 from rppg_edge.sources.live import POLL_S, LiveSource
@@ -76,12 +76,7 @@ class GStreamerPipeline(LiveSource):
             self._reader.join(_SHUT_DOWN_S + 1)
 
     def _worked_s(self) -> dict[str, float]:
-        worked_s = {"decoder": self._decoder.worked_s}
-        with suppress(OSError):  # a thread may end meanwhile
-            for path in Path(f"/proc/{self._child_pid}/task").glob("*/schedstat"):
-                running_ns, waiting_for_a_core_ns = map(int, path.read_text().split()[:2])
-                worked_s[path.parent.name] = (running_ns + waiting_for_a_core_ns) / 1e9
-        return worked_s
+        return super()._worked_s() | {"decoder": self._decoder.worked_s} | scheduled_s(f"{self._child_pid}/task/*")
 
     def _connect(self) -> Generator[tuple[Frame, float], None, None]:
         self._complaint = self._argus_error = ""

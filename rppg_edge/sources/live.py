@@ -10,7 +10,7 @@ from threading import Condition, Thread
 from rppg_edge.errors import RppgError, SourceError
 from rppg_edge.frames import Frame
 from rppg_edge.sources.base import Source
-from rppg_edge.sources.clock_watch import ClockWatch
+from rppg_edge.sources.clock_watch import ClockWatch, scheduled_s
 from rppg_edge.sources.redaction import redact
 
 _QUEUE_FRAMES = 30  # rides out a network burst or a slow model step
@@ -42,7 +42,7 @@ class LiveSource(Source):
 
     def _worked_s(self) -> dict[str, float]:
         """How long each thread that could hold this connection's frames up has worked on them."""
-        return {}
+        return scheduled_s("thread-self")
 
     def _frames(self) -> Iterator[tuple[Frame, float]]:
         self._reader.start()

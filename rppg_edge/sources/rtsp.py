@@ -38,7 +38,7 @@ class RtspStream(LiveSource):
             )
 
     def _worked_s(self) -> dict[str, float]:
-        return {"decoder": self._decoder.worked_s}
+        return super()._worked_s() | {"decoder": self._decoder.worked_s}
 
     def _connect(self) -> Generator[tuple[Frame, float], None, None]:
         cause = "the server ended the stream"

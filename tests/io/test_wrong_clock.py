@@ -3,7 +3,9 @@
 import json
 import re
 import signal
+import time
 from itertools import count
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 
 from rppg_edge import Frame, Status, measure, open_source
 from rppg_edge.sources import live
-from rppg_edge.sources.clock_watch import ClockWatch
+from rppg_edge.sources.clock_watch import ClockWatch, scheduled_s
 from tests.io.relay import Relay
 from tests.io.tools import RATE_BPM, needs_gstreamer, start
 
@@ -49,8 +51,8 @@ def with_a_new_route(rng, captured_s):
     return captured_s + rng.uniform(0.2, 3) * (captured_s > rng.uniform(0, captured_s[-1]))
 
 
-def verdicts(stamps_s, arrived_s, watch=None):
-    watch, faults = watch or ClockWatch(), []
+def verdicts(stamps_s, arrived_s):
+    watch, faults = ClockWatch(), []
     for stamp_s, now_s in zip(stamps_s.tolist(), arrived_s.tolist(), strict=True):
         watch.add(stamp_s, now_s)
         faults.append(watch.fault)
@@ -93,22 +95,16 @@ def test_a_clock_that_is_wrong_for_a_while_is_trusted_again_once_no_window_holds
     assert np.diff(wrong_s).max() < 0.1
 
 
-def test_a_decoder_that_cannot_keep_up_is_not_the_camera_s_fault():
-    captured_s = np.arange(0, 20, 1 / 30)
-    watch = ClockWatch(lambda: {"decoder": now_s})
-    for stamp_s in captured_s:
-        now_s = stamp_s / 0.7
-        watch.add(stamp_s, now_s)
-        assert not watch.fault
-
-
 class Drifting(live.LiveSource):
     """Plays frames as fast as they are taken, against a stand-in for the machine's clock."""
+
+    busy_share = 0.1
 
     def __init__(self, frames, speed, monkeypatch, frame_rate_hz=None):
         super().__init__("drifting", 1.0, frame_rate_hz)
         self.shown, self.speed, self.now_s = frames, speed, 0.0
         monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: self.now_s))
+        monkeypatch.setattr(live, "scheduled_s", lambda _: {"reader": self.busy_share * self.now_s})
         monkeypatch.setattr(live, "_QUEUE_FRAMES", len(frames))
 
     def _connect(self):
@@ -132,6 +128,21 @@ def test_a_summary_drops_the_rates_from_before_a_small_error_showed(frames, monk
     [face] = measure(Drifting(frames, 0.955, monkeypatch)).faces
     assert any(reading.heart_rate_bpm for reading in face.readings)
     assert (face.status, face.heart_rate_bpm) == (Status.WRONG_CLOCK, None)
+
+
+def test_a_reader_that_cannot_keep_up_is_not_the_camera_s_fault(frames, monkeypatch):
+    with Drifting(frames, 0.7, monkeypatch) as source:
+        source.busy_share = 0.9
+        assert [frame.clock_is_wrong for frame, _ in source] == [False] * len(frames)
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/schedstat").exists(), reason="this kernel keeps no such times")
+def test_a_thread_s_time_on_a_core_counts_as_work():
+    [before_s], until_s = scheduled_s("thread-self").values(), time.thread_time() + 0.1
+    while time.thread_time() < until_s:
+        pass
+    [after_s] = scheduled_s("thread-self").values()
+    assert after_s - before_s > 0.08
 
 
 def test_an_rtsp_camera_with_a_slow_clock_gets_no_rate(rtsp_server):
