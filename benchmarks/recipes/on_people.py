@@ -21,7 +21,6 @@ SHORT_RUN = ("--crop-px", 32, "--epochs", 8, "--learning-rate", 3e-4, "--anneal"
 ROWS = {
     "pos": "pos",
     "no-prior": ("train", "up-phys", *SHORT_RUN),
-    "no-prior-gate-g": ("train", "up-phys", *SHORT_RUN, "--ram-gate", "G"),
     "prior": "up-phys",
     "prior-and-epoch": ("train", "up-phys", "--prior", "up-phys"),
     "lite": "lite",

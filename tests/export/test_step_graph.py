@@ -121,11 +121,23 @@ def test_attention_and_adapters_keep_the_patterns_that_backends_fuse(tda_phys):
     assert [lineage(node, 6) for node in nodes].count(adapter) == 4
 
 
-def test_tda_phys_runs_in_a_monitor(tda_phys):
-    with Monitor(model=tda_phys[1].path, backend="onnx-cpu") as monitor:
-        readings = [reading for frame in painted_frames(72, 9, 320, 240) for reading in monitor.push(*frame)]
-    assert readings[0].status == "warming_up"
-    assert readings[-1].status in ("ok", "no_pulse", "irregular_rhythm")  # random weights, but heard out
+def test_a_monitor_gets_tda_phys_s_own_answers_and_no_rate_from_a_face_without_a_pulse(tda_phys, monkeypatch):
+    network, report = tda_phys
+    crops, pulses = [], []
+    with open_engine(report.path, "onnx-cpu") as engine, Monitor(engine=engine) as monitor:
+
+        def step(rows, real=engine.step):
+            crops.extend(frames.copy() for frames in rows.values())
+            answers = real(rows)
+            pulses.extend(pulse.copy() for pulse in answers.values())
+            return answers
+
+        monkeypatch.setattr(engine, "step", step)
+        readings = [reading for frame in painted_frames(None, 9, 320, 240) for reading in monitor.push(*frame)]
+    assert sum(map(len, crops)) > 8 * network.spec.frame_rate_hz
+    assert pulse_error(np.concatenate(pulses), play_network(network, crops)) < 2e-2
+    assert readings[0].status == "warming_up" != readings[-1].status
+    assert {reading.heart_rate_bpm for reading in readings} == {None}
 
 
 @pytest.mark.parametrize("model", [STORED / "format1.onnx", *shipped_models().values()], ids=lambda path: path.stem)

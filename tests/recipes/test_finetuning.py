@@ -12,11 +12,10 @@ from rppg_training.datasets.labels import Labels, Signal
 from rppg_training.evaluation import predict_pulse, score_network
 from rppg_training.networks.tda_phys import TdaPhys, TdaPhysConfig
 from rppg_training.networks.up_phys import UpPhys, UpPhysConfig
-from rppg_training.recipes.finetuning.comparison import Comparison, Scores
-from rppg_training.recipes.finetuning.edits import photograph
+from rppg_training.recipes.finetuning.comparison import Comparison, Scores, compare
 from rppg_training.recipes.finetuning.labelled import labelled_pulse
 from rppg_training.recipes.finetuning.run import finetune
-from rppg_training.recipes.finetuning.segments import cut_segments, frames_of, seen_pulse, split_footage
+from rppg_training.recipes.finetuning.segments import cut_segments, frames_of, photograph, seen_pulse, split_footage
 from rppg_training.recipes.loop import RunOptions
 from rppg_training.recipes.up_phys import weights_digest
 from tests.recipes.footage import BLOOD_RGB, cache_frames, face_video, face_videos
@@ -81,16 +80,19 @@ def test_the_pulse_is_found_measured_and_lifted_out(tmp_path, lite, rate_bpm):
     def strength(clip):
         return abs(np.cov(clip[:, 9:15, 6:18, 1].mean((1, 2)), video.ppg)[0, 1])
 
-    colour = seen.signature.mean((0, 1)).numpy()
+    colour = seen.signature[1].numpy()
     assert np.corrcoef(seen.cleaned, video.ppg)[0, 1] > 0.9
     assert colour / colour[1] == pytest.approx(BLOOD_RGB / BLOOD_RGB[1], abs=0.06)
     assert strength(seen.without_pulse()) < 0.1 * strength(frames)
+    repainted = seen.painted_on(seen.without_pulse(), seen.cleaned)
+    assert np.corrcoef(*(clip[:, 9:15, 6:18, 1].mean((1, 2)) for clip in (repainted, frames)))[0, 1] > 0.9
+    assert strength(repainted) == pytest.approx(strength(frames), rel=0.25)
     for clip in (seen.without_pulse(), still := photograph(frames, torch.Generator().manual_seed(0))):
         assert clip[:, 0].std(0).mean() == pytest.approx(0.3, rel=0.15)  # the camera's noise stays
     assert snr_db(still[..., 1].mean((1, 2)).numpy(), 30, rate_bpm) < -2
 
 
-BEFORE = Scores(snr_db=3, painted_snr_db=4, pulse_level=0.6, pulse_free_level=0.1, pulse_free_snr_db=-4)
+BEFORE = Scores(snr_db=3, painted_snr_db=4, pulse_level=0.6, pulse_free_level=0.1, pulse_free_snr_db=-4, mae_bpm=1)
 
 
 @pytest.mark.parametrize(
@@ -103,6 +105,7 @@ BEFORE = Scores(snr_db=3, painted_snr_db=4, pulse_level=0.6, pulse_free_level=0.
         ({"snr_db": 3.1, "painted_snr_db": 3.8}, "known rate"),
         ({"snr_db": float("nan")}, "less clear"),
         ({"snr_db": 15, "painted_snr_db": 1}, "known rate"),
+        ({"snr_db": 15, "mae_bpm": 4}, "further from their labels"),
         ({"snr_db": 15, "pulse_free_snr_db": 0}, "without a pulse"),
         ({"snr_db": 15, "pulse_free_level": 0.3}, "lost its calibration"),
         ({"snr_db": 15, "pulse_level": 0.3}, "lost its calibration"),
@@ -187,3 +190,10 @@ def test_with_labels_lite_learns_from_footage_that_it_cannot_read(tmp_path, lite
     assert "no clear pulse" in finetune(blind, videos, options).fault
     comparison = finetune(blind, videos, options, labels=True).comparison
     assert comparison.after.pulse_level > comparison.before.pulse_level + 1e-4
+
+
+def test_with_labels_the_comparison_gives_the_error_of_the_rate(tmp_path, lite):
+    video = face_video(tmp_path, 0, 70, 10, 24)
+    mislabelled = replace(video, labels=Labels(None, Signal(video.time_s, np.full(len(video), 79.0), 3.0)))
+    errors_bpm = [compare(lite, lite, [mislabelled], [], False, labelled).after.mae_bpm for labelled in (True, False)]
+    assert errors_bpm == [pytest.approx(9, abs=1), None]

@@ -9,6 +9,7 @@ from rppg_training.datasets.videos import Videos
 from rppg_training.recipes.options import RunOptions
 
 _TITLES = {
+    "mae_bpm": "Mean error of the rate, bpm",
     "snr_db": "SNR of the pulse, dB",
     "painted_snr_db": "SNR of painted pulses, dB",
     "pulse_level": "Output level with a pulse",
@@ -41,6 +42,7 @@ def command(
     If the result is worse on held-out footage, the starting weights are written instead.
     """
     from rppg_training.checkpoints import load_checkpoint
+    from rppg_training.evaluation.report import cell
     from rppg_training.networks.tda_phys import TdaPhys
     from rppg_training.recipes.clips import with_pulse
     from rppg_training.recipes.finetuning.run import finetune, uses_labels
@@ -59,8 +61,8 @@ def command(
         before, after = asdict(outcome.comparison).values()
         click.echo(f"Held out: {outcome.held_out}\n{'':28}{'before':>8}{'after':>8}")
         for name, title in _TITLES.items():
-            if before[name] is not None:
-                click.echo(f"{title:28}{before[name]:8.2f}{after[name]:8.2f}")
+            if (before[name], after[name]) != (None, None):
+                click.echo(f"{title:28}{cell(before[name], '.2f'):>8}{cell(after[name], '.2f'):>8}")
     if outcome.fault:
         click.echo(f"Wrote the starting weights to {options.output}: {outcome.fault}")
     else:

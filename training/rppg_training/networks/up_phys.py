@@ -31,7 +31,7 @@ _VARIANCE_FLOOR = 1e-4
 @dataclass(frozen=True)
 class UpPhysConfig:
     ram: bool = True  # without it the network is Contrast-Phys
-    ram_gate: str = "F"  # RAM's gates multiply its input, F, as in the paper, or the attended features, G
+    ram_gate: str = "F"  # RAM's gates multiply its input, F. In checkpoints of 0.1.0 it is the attended features, G
     crop_px: int = 128
     crop_margin: float = 1.5
     frame_rate_hz: float = 30.0

@@ -12,15 +12,18 @@ from torch import Tensor
 from rppg_edge.vitals.spectrum import estimate_rate_bpm, snr_db
 from rppg_training.datasets import CachedRecording
 from rppg_training.networks.streaming import Network
-from rppg_training.recipes.finetuning.edits import paint, photograph, relight, sway
 from rppg_training.recipes.finetuning.labelled import labelled_pulse, labelled_rate_bpm
-from rppg_training.recipes.finetuning.segments import frames_of, output_of, seen_pulse
+from rppg_training.recipes.finetuning.lite import disturbed
+from rppg_training.recipes.finetuning.segments import frames_of, output_of, photograph, seen_pulse
+from rppg_training.synthetic.dice import Dice
 
 _FLAT_SNR_DB = -20.0  # of an output that has no peak at all; noise alone gives about -8
 _SLACK_DB = 0.5  # either SNR may fall this far, if the other rises further
 _INVENTED_SLACK_DB = 2.0
 _HARMLESS_LEVEL = 0.15
 _RATES_BPM = (48, 160)
+_SLACK_BPM = 2.0
+_FEWEST_DISTURBED_CLIPS = 16  # each hazard comes by chance
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Scores:
     pulse_level: float | None  # the output's RMS, which is a calibrated network's confidence
     pulse_free_level: float | None
     pulse_free_snr_db: float | None  # for a network whose output's size means nothing
+    mae_bpm: float | None = None  # against the labels, over the segments whose output has a peak
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Comparison:
             return "the pulse in the held-out footage got less clear"
         if painted_gain_db < -min(_SLACK_DB, max(gain_db, 0)):
             return "pulses of known rate, painted on the held-out footage, got less clear"
+        if _rise(before.mae_bpm, after.mae_bpm) > _SLACK_BPM:
+            return "the rates in the held-out footage got further from their labels"
         if _rise(before.pulse_free_snr_db, after.pulse_free_snr_db) > _INVENTED_SLACK_DB:
             return "the model draws a clearer rhythm from clips without a pulse"
         if (after.pulse_free_level or 0) > max(_HARMLESS_LEVEL, 1.1 * (before.pulse_free_level or 0)):
@@ -72,23 +78,28 @@ def compare(
     rate_hz = before.spec.frame_rate_hz
     snrs_db: tuple[dict[str, list[float]], ...] = (defaultdict(list), defaultdict(list))
     levels: tuple[dict[str, list[float]], ...] = (defaultdict(list), defaultdict(list))
+    errors_bpm: tuple[list[float], ...] = ([], [])
     for kind, frames, known_bpm in _trials(before, segments, pulse_free, calibrated, labelled):
         for side, network in enumerate((before, after)):
             pulse = output_of(network, frames).numpy()
-            rate_bpm = known_bpm or estimate_rate_bpm(pulse, rate_hz)
+            own_bpm = estimate_rate_bpm(pulse, rate_hz)
+            if kind == "real" and known_bpm and own_bpm:
+                errors_bpm[side].append(abs(own_bpm - known_bpm))
+            rate_bpm = known_bpm or own_bpm
             snrs_db[side][kind].append(snr_db(pulse, rate_hz, rate_bpm) if rate_bpm else _FLAT_SNR_DB)
             levels[side][kind].append(float(pulse.std()))
 
-    def scores(snr: dict[str, list[float]], level: dict[str, list[float]]) -> Scores:
+    def scores(snr: dict[str, list[float]], level: dict[str, list[float]], errors: list[float]) -> Scores:
         return Scores(
             snr_db=float(np.mean(snr["real"])),
             painted_snr_db=float(np.mean(snr["painted"])) if snr["painted"] else None,
             pulse_level=float(np.mean(level["real"])) if calibrated else None,
             pulse_free_level=float(np.sqrt(np.mean(np.square(level["free"])))) if calibrated else None,
             pulse_free_snr_db=None if calibrated else float(np.mean(snr["free"])),
+            mae_bpm=float(np.mean(errors)) if errors else None,
         )
 
-    return Comparison(*map(scores, snrs_db, levels))
+    return Comparison(*map(scores, snrs_db, levels, errors_bpm))
 
 
 def _trials(
@@ -102,7 +113,7 @@ def _trials(
     generator = torch.Generator().manual_seed(0)
     for segment in pulse_free:
         yield "free", frames_of(segment), None
-    for segment in segments:
+    for number, segment in enumerate(segments):
         frames, seen = (
             frames_of(segment),
             labelled_pulse(network, segment) if labelled else seen_pulse(network, segment, calibrated),
@@ -115,9 +126,10 @@ def _trials(
         yield "real", frames, labelled_rate_bpm(segment) if labelled else None
         yield "free", still, None
         if seen:
-            yield "painted", paint(seen.without_pulse()[None], seen.signature[None], rhythm[None])[0], rate_bpm
+            yield "painted", seen.painted_on(seen.without_pulse(), rhythm), rate_bpm
         # Only a calibrated network can be asked to stay silent; from the others the runtime's guards take these.
         if calibrated:
-            motion = 0.002 * rhythm[:, None] * torch.randn(4, generator=generator)
-            yield "free", sway(still[None], motion[None])[0], None
-            yield "free", relight(still[None], 0.005 * rhythm[None, :, None])[0], None
+            dice = Dice(math.ceil(_FEWEST_DISTURBED_CLIPS / len(segments)), number, torch.device("cpu"))
+            stills = still.repeat(dice.clips, 1, 1, 1, 1)
+            for clip in disturbed(dice, stills, torch.zeros(dice.clips, dtype=torch.bool), network.spec):
+                yield "free", clip, None

@@ -6,19 +6,22 @@ labels or its own cleaned output, ones with the real pulse lifted out and anothe
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from rppg_edge.engines.manifest import StreamSpec
 from rppg_training.datasets import CachedRecording
 from rppg_training.networks.lite import Lite
 from rppg_training.recipes.base import Recipe, Step
-from rppg_training.recipes.finetuning.edits import paint, photograph, relight, shuffled_noise, sway
-from rppg_training.recipes.finetuning.segments import SeenPulse, frames_of
+from rppg_training.recipes.finetuning.segments import SeenPulse, frames_of, photograph, shuffled_noise
 from rppg_training.synthetic import ranges
 from rppg_training.synthetic.dice import Dice, sample_at
-from rppg_training.synthetic.physiology import draw_physiology, waveform
-from rppg_training.synthetic.scene import Conditions
+from rppg_training.synthetic.hazards import add_hazards
+from rppg_training.synthetic.physiology import draw_physiology
+from rppg_training.synthetic.scene import Conditions, draw_rhythm
+from rppg_training.synthetic.tiles import TILE_FACES, cut_crops
 
 STEPS_PER_EPOCH = 400
 LEARNING_RATE = 3e-3
@@ -28,7 +31,8 @@ _MADE_CLIPS = 5
 _WARM_UP_SHARE = 0.05
 _PULSE_FREE_WEIGHT = 2.0
 _SPEEDS, _NOISE_GAINS, _PULSE_GAINS = (0.8, 1.4), (0.3, 1.5), (0.4, 1.5)  # against the footage's own
-_RHYTHM_BPM, _FLICKER_SHARE, _SWAY_CROPS = (35, 220), (1e-3, 2e-2), (3e-4, 5e-3)
+_SWAY_CHANCES = (0.1, 0.4)  # with a pulse and without
+_TRACKED_SHARE = 0.15  # of a head's sway, what the tracker leaves in its crops
 
 
 class SelfTraining(Recipe):
@@ -58,7 +62,8 @@ class SelfTraining(Recipe):
 
     def make_batch(self, step: Step) -> tuple[Tensor, Tensor]:
         frames, targets = (torch.cat(parts) for parts in zip(self._real(step), self._made(step), strict=True))
-        return _disturbed(frames.flip(3) if step.index % 2 else frames, targets.any(1), step), targets
+        dice = Dice(len(frames), 3 * step.seed + 2, torch.device("cpu"))
+        return disturbed(dice, frames.flip(3) if step.index % 2 else frames, targets.any(1), self.network.spec), targets
 
     def forward(self, batch: tuple[Tensor, Tensor], step: Step) -> dict[str, Tensor]:
         frames, targets = batch
@@ -85,10 +90,10 @@ class SelfTraining(Recipe):
         body = draw_physiology(dice, _CLIP_FRAMES, Conditions.rate_bpm, jump_share=0.05)
         has_pulse = dice.chance(0.5).bool()
         chosen = [self.seen[index] for index in dice.index(len(self.seen))]
-        frames = torch.stack([self._background(*row) for row in zip(chosen, has_pulse, strict=True)])
+        frames = [self._background(*row) for row in zip(chosen, has_pulse, strict=True)]
         targets = body.pulse * has_pulse[:, None]
-        signatures = torch.stack([seen.signature for seen in chosen])
-        return paint(frames, signatures, targets * dice.log_uniform(_PULSE_GAINS, 1)), targets
+        rows = zip(chosen, frames, targets * dice.log_uniform(_PULSE_GAINS, 1), strict=True)
+        return torch.stack([seen.painted_on(clip, pulse) for seen, clip, pulse in rows]), targets
 
     def _background(self, seen: SeenPulse, gets_pulse: Tensor) -> Tensor:
         kind, place = torch.rand(2).tolist()
@@ -102,17 +107,11 @@ class SelfTraining(Recipe):
         return frames[first : first + _CLIP_FRAMES]
 
 
-def _disturbed(frames: Tensor, has_pulse: Tensor, step: Step) -> Tensor:
-    """The footage may have no flicker or swaying, and the network must not forget how to refuse them."""
-    dice = Dice(len(frames), 3 * step.seed + 2, torch.device("cpu"))
-
-    def rhythm() -> Tensor:
-        return waveform(dice, dice.log_uniform(_RHYTHM_BPM, 1).expand(-1, _CLIP_FRAMES))[..., None]
-
-    tint = torch.lerp(torch.ones(3), dice.uniform(ranges.LAMP_RGB, 1, 3), dice.chance(0.6, 1, 1))
-    frames = relight(frames, rhythm() * tint * dice.log_uniform(_FLICKER_SHARE, 1, 1) * dice.chance(0.4, 1, 1))
-    swaying = dice.share() < torch.where(has_pulse, 0.2, 0.6)
-    if swaying.any():
-        motion = rhythm() * dice.normal(1, 4) * dice.log_uniform(_SWAY_CROPS, 1, 1)
-        frames[swaying] = sway(frames[swaying], motion[swaying])
-    return frames
+def disturbed(dice: Dice, frames: Tensor, has_pulse: Tensor, spec: StreamSpec) -> Tensor:
+    """The footage may have none of the hazards that the network was trained to refuse, and it must not forget them."""
+    rows = dice.share() < torch.where(has_pulse, *_SWAY_CHANCES)
+    sway = draw_rhythm(dice, frames.shape[1]) * dice.log_uniform(ranges.SWAY_SIZE, 1) * _TRACKED_SHARE
+    track = sway[..., None] * dice.normal(1, 4)
+    if rows.any():  # each crop serves as its own tile
+        frames[rows] = cut_crops(frames[rows], track[rows], replace(spec, crop_margin=TILE_FACES))
+    return add_hazards(dice, frames, spec.crop_margin)

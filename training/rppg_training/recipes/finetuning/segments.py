@@ -14,6 +14,7 @@ from rppg_edge import InputError
 from rppg_edge.vitals.spectrum import estimate_rate_bpm, snr_db
 from rppg_training.datasets import CachedRecording, hold_out
 from rppg_training.networks.streaming import Network
+from rppg_training.synthetic.skin import add_blood
 
 SHORTEST_SEGMENT_S = 6
 _LONGEST_SEGMENT_S = 10
@@ -22,7 +23,7 @@ _CLEAR_SNR_DB = 0.0
 _CLEAR_LEVEL = 0.2  # of an output that is trained to unit variance
 _PHASE_BAND_BPM = 16  # wide enough to follow a rate that rises and falls with each breath
 _ENVELOPES = (4, 3, 2)  # slow changes of size that each harmonic may have
-DARK_LEVELS = 4  # added before a logarithm, so that noise in black pixels stays small
+_DARK_LEVELS = 4  # added before a logarithm, so that noise in black pixels stays small
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,17 @@ def frames_of(segment: CachedRecording) -> Tensor:
     return torch.from_numpy(segment.frames(0, len(segment)))
 
 
+def shuffled_noise(frames: Tensor, generator: torch.Generator) -> Tensor:
+    """What changes from frame to frame in (T, H, W, 3): the camera's noise, in an order that leaves it no rhythm."""
+    noise: Tensor = (frames[1:-1] - (frames[:-2] + frames[2:]) / 2) * 1.5**-0.5
+    return noise[torch.randperm(len(frames), generator=generator) % len(noise)]
+
+
+def photograph(frames: Tensor, generator: torch.Generator) -> Tensor:
+    """The middle frame of (T, H, W, 3) held still, under the same camera's noise."""
+    return shuffled_noise(frames, generator).add_(frames[len(frames) // 2]).clamp_(0, 255)
+
+
 def output_of(network: Network, frames: Tensor) -> Tensor:
     """One clip's pulse, on the CPU. The network must be in eval mode."""
     with torch.no_grad():
@@ -122,8 +134,8 @@ class SeenPulse:
         return pulse / pulse.std()
 
     @cached_property
-    def signature(self) -> Tensor:
-        """How one unit of pulse changes each pixel's logarithm, (H, W, 3): a colour times a smooth map of the skin."""
+    def signature(self) -> tuple[Tensor, Tensor]:
+        """A smooth map of the skin, (H, W, 1), and the share of each colour, (3,), that a unit of pulse takes."""
         beat = (math.sqrt(2) * self._phase_rad.cos()).diff()
         raw = torch.tensordot(beat / beat.square().sum(), self._logarithm().diff(dim=0), 1)
         side_px = len(raw)
@@ -131,7 +143,12 @@ class SeenPulse:
         share = (raw @ colour / colour.square().sum().clamp_min(1e-20)).clamp(-2, 4)
         reach_px = max(1, side_px // 24)
         smooth = functional.avg_pool2d(share[None], 2 * reach_px + 1, 1, reach_px, count_include_pad=False)[0]
-        return torch.mul(smooth.clamp_min(0)[..., None], colour)
+        return smooth.clamp_min(0)[..., None], -colour
+
+    def painted_on(self, frames: Tensor, pulse: Tensor) -> Tensor:
+        """Frames (T, H, W, 3) with a pulse (T,), as this camera would show it on this face."""
+        skin, blood_rgb = self.signature
+        return add_blood(frames[None], skin[None, None], pulse[None], blood_rgb[None])[0]
 
     def without_pulse(self) -> Tensor:
         """The frames, with the camera's noise and the person's motion, but nothing that keeps time with the heart."""
@@ -139,10 +156,10 @@ class SeenPulse:
         # Frame-to-frame changes are nearly white, so drift does not leak into the fit.
         beating = self._change_basis.cumsum(0) @ (self._change_basis.T @ logarithm.diff(dim=0).flatten(1))
         logarithm[1:] -= beating.view_as(logarithm[1:])
-        return logarithm.exp_().sub_(DARK_LEVELS)
+        return logarithm.exp_().sub_(_DARK_LEVELS)
 
     def _logarithm(self) -> Tensor:
-        return frames_of(self.segment).add_(DARK_LEVELS).log_()
+        return frames_of(self.segment).add_(_DARK_LEVELS).log_()
 
     @cached_property
     def _phase_rad(self) -> Tensor:
