@@ -33,9 +33,12 @@ def show(readings):
     for r in readings:
         text = f"{r.heart_rate_bpm:.2f} bpm, confidence {r.confidence:.3f}" if r.heart_rate_bpm else r.status
         print(f"{r.time_s:.2f} s, face {r.face_id}: {text}", flush=True)
+guide = rppg_edge.Guide()  # the library gives each frame's guidance too
 with rppg_edge.Monitor() as monitor:
     while sys.stdin.buffer.readinto(frame):
-        show(monitor.push(frame, count / rate_hz, "nv12"))
+        picture = rppg_edge.Frame(frame, "nv12")
+        show(readings := monitor.push(picture, count / rate_hz))
+        guide.update(picture, count / rate_hz, monitor.faces, readings, monitor.left_out)
         count += 1
     show(monitor.flush())
 """

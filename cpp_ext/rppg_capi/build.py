@@ -54,7 +54,8 @@ def _require_start(probe: Path) -> None:
     result = subprocess.run([probe], capture_output=True, text=True, errors="replace", env=env, check=False)
     if result.returncode:
         cause = " ".join((result.stdout or result.stderr).split()) or f"exit status {result.returncode}"
-        raise BackendError(f"the library cannot start, so it was not installed: {cause}")
+        hint = "; cv2 comes with `pip install opencv-python-headless`" if "'cv2'" in cause else ""
+        raise BackendError(f"the library cannot start, so it was not installed: {cause}{hint}")
 
 
 def _copy_link(link: Path, target: Path) -> None:

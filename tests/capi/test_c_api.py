@@ -154,11 +154,11 @@ def test_a_program_that_was_linked_before_the_structs_grew_is_told_to_compile_ag
 
 
 def test_a_library_that_cannot_start_is_not_called_built(prefix, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['cv2'] = None")
+    (tmp_path / "cv2.py").write_text("raise ModuleNotFoundError(\"No module named 'cv2'\")")
     paths = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     result = run(*BUILD, tmp_path / "out", env=os.environ | {"PYTHONPATH": paths})
     assert (result.returncode, result.stdout) == (1, "")
-    assert "cannot start" in result.stderr and "cv2" in result.stderr
+    assert "cannot start" in result.stderr and "opencv-python-headless" in result.stderr
     assert not any((tmp_path / "out").iterdir())
 
 

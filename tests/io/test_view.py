@@ -1,5 +1,5 @@
+# ruff: noqa: F811
 import re
-import shutil
 import signal
 import socket
 import threading
@@ -21,6 +21,7 @@ from rppg_edge.outputs.view.kiosk import Kiosk
 from rppg_edge.outputs.view.server import ViewServer
 from rppg_edge.painting import Person, painted_scene
 from rppg_edge.sources.iterable import FrameIterable
+from tests.browser import browser, page  # noqa: F401
 from tests.io.test_outputs import steady_result
 from tests.io.tools import RATE_BPM, cut, remux, start, write
 
@@ -46,24 +47,6 @@ def status_of(server, path, headers=None):
     connection.request("GET", path, headers=headers or {})
     with connection.getresponse() as response:
         return response.status
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("chromium is not installed")
-    playwright = pytest.importorskip("playwright.sync_api")
-    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=flags)
-
-
-@pytest.fixture
-def page(browser):
-    with browser.new_page() as page:
-        page.set_default_timeout(90_000)
-        yield page
 
 
 @pytest.mark.parametrize("path", ["/", "/events", "/page.js", "/picture?width=8"])

@@ -5,7 +5,8 @@
 #include <cstdio>
 #include <deque>
 #include <mutex>
-#include <unordered_set>
+#include <set>
+#include <unordered_map>
 #include <vector>
 
 #include "interpreter.h"
@@ -44,7 +45,13 @@ T& Given(T* pointer, const char* name) {
   return *pointer;
 }
 
-Object Field(const Object& owner, const char* name) { return Own(PyObject_GetAttrString(owner.get(), name)); }
+// `name` is a literal. Its Python string is kept, because each frame asks for some twenty fields.
+Object Field(const Object& owner, const char* name) {
+  static auto& names = *new std::unordered_map<const char*, PyObject*>;
+  PyObject*& kept = names[name];
+  if (!kept) kept = Own(PyUnicode_InternFromString(name)).release();
+  return Own(PyObject_GetAttr(owner.get(), kept));
+}
 
 bool IsNone(const Object& value) { return value.get() == Py_None; }
 
@@ -60,9 +67,10 @@ int64_t Integer(const Object& value) { return Checked(PyLong_AsLongLong(value.ge
 
 // There are only a few dozen such strings. Python's lock guards the set, which outlives threads that run at exit.
 const char* Lasting(const Object& value) {
-  static auto& kept = *new std::unordered_set<std::string>;
+  static auto& kept = *new std::set<std::string, std::less<>>;
   const char* text = Checked(PyUnicode_AsUTF8(value.get()));
-  return kept.emplace(text).first->c_str();
+  const auto found = kept.find(text);
+  return (found == kept.end() ? kept.emplace(text).first : found)->c_str();
 }
 
 template <typename Visit>
