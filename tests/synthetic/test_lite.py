@@ -54,9 +54,11 @@ def test_the_shipped_up_phys_reads_a_pulse_through_a_monitor():
     assert readings[-1].heart_rate_bpm == pytest.approx(96, abs=2)
 
 
-@pytest.fixture
-def train(monkeypatch, portraits, tmp_path):
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def train(request, monkeypatch, portraits, tmp_path):
     """Runs two steps of a recipe on a few short clips."""
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("torch sees no CUDA device")
     monkeypatch.setattr(mix, "_REEL_CLIPS", 1)
     for recipe in (LiteRecipe, CoarseStage, FullStage):
         monkeypatch.setattr(recipe, "clip_frames", 32)
@@ -65,7 +67,7 @@ def train(monkeypatch, portraits, tmp_path):
 
     def run(*arguments):
         path = tmp_path / "trained.safetensors"
-        arguments = [*arguments, "--data", portraits, "-o", path, "--max-steps", 2, "--device", "cpu"]
+        arguments = [*arguments, "--data", portraits, "-o", path, "--max-steps", 2, "--device", request.param]
         result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
         assert result.exit_code == 0, result.output
         assert not (tmp_path / "trained.run" / "clips").exists()

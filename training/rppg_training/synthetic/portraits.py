@@ -96,7 +96,7 @@ def _align(path: Path) -> Tensor | None:
         picture = cv2.GaussianBlur(picture, (0, 0), 0.35 / scale)
     centre = np.array([face.x_px, face.y_px]) - 0.5
     matrix = cv2.getRotationMatrix2D(tuple(centre), math.degrees(face.roll_rad), scale)
-    matrix[:, 2] += (_CANVAS_PX - 1) / 2 - centre
+    matrix[:, 2] = matrix[:, 2] + (_CANVAS_PX - 1) / 2 - centre
     canvas = cv2.warpAffine(picture, matrix, (_CANVAS_PX, _CANVAS_PX), borderMode=cv2.BORDER_REPLICATE)
     return torch.from_numpy(cv2.cvtColor(canvas, cv2.COLOR_BGR2RGB))
 
