@@ -4,6 +4,7 @@
 once they have warmed up. Needs Linux, and videos of 16 s or more.
 """
 
+import json
 import os
 import re
 import subprocess
@@ -21,6 +22,7 @@ from benchmarks.systems.programs import Service, descendants
 from rppg_edge import Monitor, SpotCheck, measure, open_source
 
 WARM_UP_S, TIMED_S = 6, 8
+LONGEST_LAG_S = 0.5
 SHOWN_WIDTH_PX = 852  # the page's picture on a desktop
 
 
@@ -53,14 +55,18 @@ def cores_of(pid: int) -> float:
     return (cpu_s() - start_s) / TIMED_S
 
 
-def watch(url: str, stays: bool) -> None:
+def watch(url: str, stays: bool, lags_s: list[float]) -> None:
     """Ask for what the page does. A file plays once it has had a viewer, who may leave again."""
     opener = build_opener(ProxyHandler({}))
     with suppress(OSError), opener.open(f"{url}events") as events:
         for line in events:
             if not stays:
                 return
-            if b'"kind": "frame"' in line and b'"jpeg"' not in line:  # release 0.2.0 sends the picture unasked
+            if b'"kind": "frame"' not in line:
+                continue
+            frame = json.loads(line.removeprefix(b"data:"))
+            lags_s.append(frame["sent_s"] - frame["time_s"])
+            if "jpeg" not in frame:  # release 0.2.0 sends the picture unasked
                 with opener.open(f"{url}picture?width={SHOWN_WIDTH_PX}") as picture:
                     picture.read()
 
@@ -71,8 +77,11 @@ def view_cores(video: Path, watched: bool = True, program: str | None = None) ->
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as view:
         try:
             url = re.search(r"http://\S+", view.stdout.readline())[0]
-            Thread(target=watch, args=(url, watched), daemon=True).start()
-            return cores_of(view.pid)
+            Thread(target=watch, args=(url, watched, lags_s := []), daemon=True).start()
+            cores = cores_of(view.pid)
+            if lags_s and max(lags_s) - min(lags_s) > LONGEST_LAG_S:
+                raise click.ClickException("view fell behind its video, so its cost would look low; free a core")
+            return cores
         finally:
             view.kill()
 
