@@ -54,7 +54,7 @@ class SpotCheck:
         self._guide = Guide(one_person=True, region=self._monitor.region)
         self._result: FaceSummary | None = None
         self._owner: Face | None = None  # as last seen during their check
-        self._contested = False  # whether an unknown face is in the owner's place
+        self._contested = False  # whether an unknown face has been in the owner's place since they were seen
         self._start(None)
 
     @property
@@ -130,12 +130,16 @@ class SpotCheck:
         nearest = max(seen, key=lambda face: face.size_px, default=owner)
         is_owner = nearest.face_id == owner.face_id or (owner.box_id is not None and nearest.box_id == owner.box_id)
         is_successor = not is_owner and nearest.size_px >= _SUCCESSOR_SIZE * owner.size_px
-        # A stranger may yet prove to be the owner, so until the tracker knows, the result is only held back.
-        self._contested = is_successor and nearest in strangers
-        if is_successor and not self._contested:
+        if is_successor and nearest not in strangers:
             self._forget()
             if nearest in left_out:
                 self._monitor.flush()  # or the owner would keep the place that the next check needs
+        elif is_successor or self._contested:
+            # A stranger may yet prove to be the owner, so the result is held back until the owner is seen or given up.
+            if followed := next((face for face in self.faces if face.face_id == owner.face_id), None):
+                self._contested = not followed.visible
+            else:
+                self._forget()
 
     def _forget(self) -> None:
         self._result, self._contested = None, False

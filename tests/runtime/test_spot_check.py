@@ -171,6 +171,13 @@ def test_a_result_goes_once_another_face_is_the_largest_and_half_its_owners_size
     assert (during.code == "done") == (during.progress == 1) == offered
 
 
+@pytest.mark.parametrize("then", [[], [Face(0, 32, 24, 20, visible=False)]])
+def test_a_result_that_a_stranger_held_back_returns_only_with_its_owner(then):
+    scenes = {12: [Face(0, 32, 24, 20, visible=False), Face(-1, 32, 24, 20)], 12.5: then}
+    states = scripted(lambda _: Status.OK, np.arange(0, 13, 0.5), 10, lambda t: scenes.get(t, [Face(0, 32, 24, 20)]))
+    assert [bool(state.result) for state in states[-3:]] == [True, False, False]
+
+
 def test_no_result_rests_on_rates_from_a_clock_that_proved_wrong():
     states = scripted(lambda second: Status.WRONG_CLOCK if 8 <= second < 10 else Status.OK, np.arange(0, 21, 0.5), 10)
     assert [bool(state.result) for state in states].index(True) == 40

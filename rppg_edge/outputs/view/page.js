@@ -52,7 +52,8 @@ function show(card, reading, isResult = false) {
   element.classList.toggle("ok", ok && !isResult);
   element.classList.toggle("result", ok && isResult);
   for (const cell of element.querySelectorAll("[data-vital]")) {
-    cell.textContent = values[cell.dataset.vital]?.toFixed(0) ?? "–";
+    const { vital } = cell.dataset;
+    cell.textContent = values[vital]?.toFixed(0) ?? (values.why_missing?.[vital] ? "" : "–");
   }
   for (const cell of element.querySelectorAll("[data-unit-of]")) {
     const vital = cell.dataset.unitOf;
