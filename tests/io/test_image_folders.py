@@ -15,7 +15,7 @@ def fill(folder, names):
 
 def test_a_folder_gives_its_rate_at_the_rate_in_its_names(tmp_path):
     for bgr, time_s in face_frames(11, frame_rate_hz=20):
-        cv2.imwrite(tmp_path / f"Image{1_392_643_993 * 10**9 + round(time_s * 1e9)}.bmp", bgr)
+        cv2.imwrite(str(tmp_path / f"Image{1_392_643_993 * 10**9 + round(time_s * 1e9)}.bmp"), bgr)
     assert measure(tmp_path).heart_rate_bpm == pytest.approx(RATE_BPM, abs=1)
 
 
