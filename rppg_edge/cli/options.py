@@ -12,7 +12,7 @@ import click
 
 from rppg_edge.engines.backends import BACKENDS
 from rppg_edge.errors import InputError
-from rppg_edge.faces.region import checked_region
+from rppg_edge.faces.region import RegionShares, checked_region
 from rppg_edge.support.files import OutputKind, check_outputs, held
 
 _CommandT = TypeVar("_CommandT", bound=Callable[..., Any])
@@ -29,7 +29,13 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[_CommandT], _CommandT
 
 
 engine_options = _together(
-    click.option("--model", default="lite", show_default=True, help="lite, pos, chrom, up-phys, or an exported file."),
+    click.option(
+        "--model",
+        default="lite",
+        show_default=True,
+        help="lite, pos, chrom, an exported file, or up-phys: a 16 px network that was trained with labels and "
+        "written into the paper's 128 px layout.",
+    ),
     click.option(
         "--backend",
         type=click.Choice(BACKENDS),
@@ -41,16 +47,13 @@ engine_options = _together(
 detector_option = click.option("--detector", default="auto", show_default=True, help="Or yunet, insightface, a file.")
 
 
-class _Region(click.ParamType):
-    name = "X,Y,W,H"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        try:
-            return checked_region([float(part) for part in value.split(",")] if isinstance(value, str) else value)
-        except ValueError:
-            self.fail(
-                f"{value!r} is no rectangle inside the frame; give four shares of it, as in 0,0,0.5,1", param, ctx
-            )
+def _region(_: click.Context, __: click.Parameter, text: str | None) -> RegionShares | None:
+    try:
+        return None if text is None else checked_region([float(part) for part in text.split(",")])
+    except ValueError:
+        raise click.BadParameter(
+            f"{text!r} is no rectangle inside the frame; give four shares of it, as in 0,0,0.5,1"
+        ) from None
 
 
 face_options = _together(
@@ -58,7 +61,8 @@ face_options = _together(
     click.option("--max-faces", type=click.IntRange(1), default=4, show_default=True, help="Most faces at once."),
     click.option(
         "--region",
-        type=_Region(),
+        metavar="X,Y,W,H",
+        callback=_region,
         help="Measure only faces centred in this rectangle, in shares of the frame: 0,0,0.5,1 is its left half.",
     ),
 )

@@ -19,7 +19,8 @@ _LARGEST_THUMBNAIL_PX = 320
 def open_input(file: Any, options: Mapping[str, str] | None = None, **settings: Any) -> InputContainer:
     """Open a path, a URL or an object with `read`. `options` are FFmpeg's, and `settings` are `av.open`'s."""
     name = _url_of(file) if isinstance(file, Path) else file
-    return av.open(name, "r", container_options=dict(options or {}), **settings, **_ANY_TAGS)
+    container: InputContainer = av.open(name, "r", container_options=dict(options or {}), **settings, **_ANY_TAGS)
+    return container
 
 
 def open_output(path: Path, options: Mapping[str, str]) -> OutputContainer:

@@ -110,7 +110,8 @@ class GStreamerPipeline(LiveSource):
                             picture.colorspace = Colorspace.ITU601
                         elif picture.colorspace == UNTAGGED and picture.height > _TALLEST_BT601_PX:
                             picture.colorspace = Colorspace.ITU709
-                        yield decoder.to_frame(picture), picture.time
+                        if (stamp_s := picture.time) is not None:
+                            yield decoder.to_frame(picture), stamp_s
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(0 if video.gave_up else 1.0)
             finally:

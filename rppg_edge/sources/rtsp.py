@@ -46,8 +46,8 @@ class RtspStream(LiveSource):
             with open_input(self._url, self._options, timeout=self._timeout_s) as container:
                 decoder = self._decoder = Decoder(container, threaded=True)
                 for picture in decoder.pictures():
-                    if picture.pts is not None:
-                        yield decoder.to_frame(picture), picture.time
+                    if (stamp_s := picture.time) is not None:
+                        yield decoder.to_frame(picture), stamp_s
         except (av.ExitError, av.TimeoutError):
             cause = f"no video came for {self._timeout_s:g} s"
         except av.InvalidDataError:

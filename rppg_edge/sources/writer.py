@@ -91,10 +91,10 @@ class VideoWriter:
             if kind:
                 self._container.metadata["comment"] = _mark(kind)
             self._codec = self._stream.codec_context
-            self._codec.pix_fmt = pixel_format or _PIXEL_FORMATS.get(codec, "yuv420p")
+            self._codec.pix_fmt = pixel_format = pixel_format or _PIXEL_FORMATS.get(codec, "yuv420p")
             self._stream.time_base = self._codec.time_base = self._tick_s
             self._codec.thread_type = "FRAME"  # slices would make the picture depend on the number of cores
-            if not av.VideoFormat(self._codec.pix_fmt).is_rgb:
+            if not av.VideoFormat(pixel_format).is_rgb:
                 self._codec.colorspace = _SMPTE170M
             self._stack = stack.pop_all()
 

@@ -15,7 +15,8 @@ _SERIAL_PRODUCTS = 1 << 18  # OpenBLAS wakes its threads for a matrix product wi
 def median(values: Floats, axis: int = -1, keepdims: bool = False) -> Floats:
     """As NumPy's, which takes five times as long on a small array, and imports numpy.ma in the middle of a stream."""
     count = values.shape[axis]
-    middle: Floats = np.sort(values, axis).take([(count - 1) // 2, count // 2], axis).sum(axis, keepdims=keepdims) / 2
+    pair = np.sort(values, axis).take([(count - 1) // 2, count // 2], axis)
+    middle: Floats = (pair.sum(axis, keepdims=True) if keepdims else pair.sum(axis)) / 2
     return middle
 
 
