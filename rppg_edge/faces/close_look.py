@@ -1,6 +1,7 @@
 """The close network's answer to "is there a face about here, and where exactly?"."""
 
 import cmath
+import math
 from typing import NamedTuple
 
 from rppg_edge.faces.face import Face
@@ -47,8 +48,11 @@ def locate(frame: Frame, guess: Face) -> Face | None:
     return look.face if look.logit > _FOLLOWED_LOGIT and look.covered_share < _MOST_COVERED_SHARE else None
 
 
-def confirm(frame: Frame, guess: Face) -> Face | None:
-    """The face at about a place that a search proposes. It must hold when centred, and in a mirror."""
+def confirm(frame: Frame, guess: Face, roll_rad: float) -> Face | None:
+    """The face at about a place that a search proposes. It must hold when centred, and in a mirror.
+
+    `roll_rad` is the search's own. A face that is turned far from it belongs to another.
+    """
     rough = look_closely(frame, guess)
     if rough.logit < _HOPELESS_LOGIT:
         return None
@@ -57,5 +61,6 @@ def confirm(frame: Frame, guess: Face) -> Face | None:
         return None
     second = look_closely(frame, first.face, mirrored=True)
     face = Face.at((first.face.centre + second.face.centre) / 2, (first.face.axis + second.face.axis) / 2)
-    likely = first.logit + second.logit > 2 * _NEW_LOGIT and abs(face.roll_rad) < _STEEPEST_NEW_ROLL_RAD
+    turn_rad = math.remainder(face.roll_rad - roll_rad, math.tau)
+    likely = first.logit + second.logit > 2 * _NEW_LOGIT and abs(turn_rad) < _STEEPEST_NEW_ROLL_RAD
     return face if likely else None

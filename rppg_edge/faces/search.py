@@ -1,115 +1,129 @@
-"""Spreads the search for new faces over frames, by stream time, so that a video always gives the same faces."""
+"""Spreads the search for new faces over frames, by stream time, so that a video always gives the same faces.
+
+A look is one region of the frame, for one size of face and one quarter turn. Each look has a time at which it is due,
+which a change in its region brings forward, and the most overdue go first.
+"""
 
 import math
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import cycle
+from dataclasses import replace
 
 import numpy as np
 
+from rppg_edge.faces.changes import SceneChanges
 from rppg_edge.faces.detectors.base import Region, search_levels
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.region import RegionShares
 from rppg_edge.frames import Frame
-from rppg_edge.sampling.base import SCENE_GRID
-from rppg_edge.support.arrays import Flags, Floats, median
 
 # Areas are in squared face sizes, which is what a detector's work goes by. A frame has room for many small faces, and
 # they are the hardest to read, so their sweeps get a little less work each second, and take much longer.
 _AREA_IN_A_SECOND, _SWEEP_POWER = 20.0, 1.25
 _SHORTEST_SWEEP_S = 1.3
-_EMPTY_SCENE_HASTE = 4.0  # with nobody to measure there is time to spare
+_MARGIN = 1.3  # that a detector reads about a region, in face sizes
+_LARGE_SHARE = 1 / 6  # of the frame's height. Such faces are cheap to seek at every roll
+_REACH = 1.4  # in size, of one look
 _OPENING_AREA_PER_S = 900.0
 _LEAST_OPENING_AREA, _MOST_OPENING_AREA = 30.0, 300.0  # in one frame
-# While someone is being measured, a tile in which nothing else has changed misses this many turns in a row.
-_MOST_RESTS, _LOOKS_AFTER_A_CHANGE = 3, 2
-_CHANGED_LEVELS = 5  # in a cell's mean: ten times a noisy sensor's, or 50 levels over a tenth of the cell
-_HEAD_HALF_WIDTH, _BODY_HALF_WIDTH, _CROWN, _CHIN = 0.85, 1.5, 1.1, 0.6  # in face sizes from a face's centre
-_CELL_Y, _CELL_X = np.indices(SCENE_GRID[::-1]) + 0.5
+_EMPTY_SCENE_HASTE = 4.0  # with nobody to measure there is time to spare
+# By whether everyone who is followed is in sight.
+_REST = {False: 2.0, True: 4.0}  # a region in which nothing has changed waits this many sweeps
+_MOST_WORK = {False: 4.4, True: 3.0}  # as a multiple of the upright sweeps' own
+_WATCH_EVERY_S = {False: 0.13, True: 0.43}
+# At a roll that nobody in view has, for large faces and for small ones.
+_TURNED_SWEEPS, _TURNED_DELAYS_S = (6.0, 12.0), (0.5, 2.5)
+_FIRST_TURNED_SWEEPS = 0.5  # with nobody in view, small faces are first sought at every roll within this many sweeps
+_LEAST_CHANGE = 0.2  # an area: less than half of the smallest face that a look finds
+_SECOND_LOOK_S = 0.8  # after news, since a face that was moving may have been blurred or turned away
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-@dataclass
-class _Tile:
-    region: Region
-    cells: Floats | None = None  # the scene at its last turn
-    looks_due: int = 0
-    looks: int = 0
-    rests: int = 0
-
-    def wants_look(self, cells: Floats, cell_px: complex, known: Sequence[Face]) -> bool:
-        """Whether something has lately changed here, or it has rested long enough."""
-        before, self.cells = self.cells, cells
-        if before is None or (_changed(before, cells) & _open_cells(self.region, cell_px, known)).any():
-            self.looks_due = _LOOKS_AFTER_A_CHANGE
-        self.rests += 1
-        return self.looks_due > 0 or self.rests > _MOST_RESTS
-
-    def look(self) -> Region:
-        # Each look tries another size, so that a still face is not missed in the same way for ever.
-        nudge = 1 + 0.2 * (self.looks * _GOLDEN % 1 - 0.5)
-        self.looks, self.looks_due, self.rests = self.looks + 1, self.looks_due - 1, 0
-        return replace(self.region, face_px=self.region.face_px * nudge)
-
-
-class _Level:
-    def __init__(self, regions: list[Region]) -> None:
-        sweep_s = max((sum(map(_area, regions)) / _AREA_IN_A_SECOND) ** _SWEEP_POWER, _SHORTEST_SWEEP_S)
-        self.turn_s, self.waited_s = sweep_s / len(regions), 0.0
-        self.tiles = cycle([_Tile(region) for region in regions])
-
-
 class Search:
-    """Covers the frame once as fast as it may, large faces first, and then sweeps it again and again."""
+    """Covers the frame once as fast as it may, large and upright faces first, and then again and again."""
 
-    def __init__(self, width: int, height: int, within: RegionShares) -> None:
+    def __init__(self, width: int, height: int, within: RegionShares, rolls_rad: Sequence[float]) -> None:
+        """`rolls_rad` starts with 0. The arrays here have a row for each roll and a column for each region."""
         levels = search_levels(width, height, within)
-        self._levels = [_Level(regions) for regions in levels]
-        self._opening = deque(region for regions in levels for region in regions)
-        self._cell_px = complex(width / SCENE_GRID[0], height / SCENE_GRID[1])
+        self._regions, self._rolls_rad = [region for level in levels for region in level], rolls_rad
+        self._changes = SceneChanges(width, height, self._regions)
+        self._sweeps_s = np.array([_sweep_s(level) for level in levels for _ in level])
+        self._work = [_area(region, _MARGIN) for region in self._regions]
+        self._work_per_s = float((self._work / self._sweeps_s).sum())
+        self._is_large = np.array([region.face_px * _REACH > _LARGE_SHARE * height for region in self._regions], bool)
+
+        shape = len(rolls_rad), len(self._regions)
+        opened = self._is_large | (np.arange(shape[0]) == 0)[:, None]
+        self._opening = deque(np.argwhere(opened).tolist())
+        self._phases = np.arange(1, opened.size + 1).reshape(shape) * _GOLDEN % 1  # keep the first sweep's looks apart
+        self._first_s = np.where(opened, np.inf, self._phases * self._sweeps_s * _FIRST_TURNED_SWEEPS)
+        self._counts, self._looked_s = np.zeros(shape, int), np.zeros(shape)
+        self._changed, self._news = np.zeros(shape), np.zeros(shape)  # areas since each look
+        self._news_s, self._due_s = np.full(shape, np.inf), np.full(shape, np.inf)
+        self._time_s = self._credit = 0.0  # since the opening, and in work
+        self._watched_s = self._next_s = -math.inf
 
     def due(self, frame: Frame, elapsed_s: float, followed: Sequence[Face]) -> list[Region]:
         """This frame's share."""
         if self._opening:
-            regions = [self._opening.popleft()]
-            area = min(max(elapsed_s * _OPENING_AREA_PER_S, _LEAST_OPENING_AREA), _MOST_OPENING_AREA)
-            while self._opening and sum(map(_area, [*regions, self._opening[0]])) <= area:
-                regions.append(self._opening.popleft())
-            return regions
-        for level in self._levels:
-            level.waited_s += elapsed_s * (1 if followed else _EMPTY_SCENE_HASTE)
-        ready = [level for level in self._levels if level.waited_s >= level.turn_s]
-        if not ready:
-            return []
-        level = max(ready, key=lambda level: level.waited_s)
-        level.waited_s, tile = 0.0, next(level.tiles)
-        is_watched = followed and all(face.visible for face in followed)
-        return (
-            []
-            if is_watched and not tile.wants_look(frame.sampler.scene_cells(), self._cell_px, followed)
-            else [tile.look()]
-        )
+            return self._open(elapsed_s)
+        self._time_s += elapsed_s
+        in_sight = bool(followed) and all(face.visible for face in followed)
+        allowance = _MOST_WORK[in_sight] * self._work_per_s * elapsed_s
+        self._credit = min(self._credit + allowance, allowance)
+        if self._time_s - self._watched_s >= _WATCH_EVERY_S[in_sight]:
+            self._plan(frame, followed, in_sight)
+        regions = []
+        while self._credit > 0 and self._next_s <= self._time_s:
+            look = divmod(int(self._due_s.argmin()), len(self._regions))
+            regions.append(self._take(*look))
+            self._credit -= self._work[look[1]]
+        return regions
+
+    def _open(self, elapsed_s: float) -> list[Region]:
+        most_area = min(max(elapsed_s * _OPENING_AREA_PER_S, _LEAST_OPENING_AREA), _MOST_OPENING_AREA)
+        regions: list[Region] = []
+        while self._opening:
+            roll, index = self._opening[0]
+            regions.append(replace(self._regions[index], roll_rad=self._rolls_rad[roll]))
+            if len(regions) > 1 and sum(map(_area, regions)) > most_area:
+                return regions[:-1]
+            self._opening.popleft()
+        return regions
+
+    def _plan(self, frame: Frame, followed: Sequence[Face], in_sight: bool) -> None:
+        changed, news = self._changes.update(frame, min(self._time_s - self._watched_s, 1.0), followed)
+        self._watched_s = self._time_s
+        self._changed += changed
+        self._news += news
+        rolls_rad = [0.0, *(face.roll_rad for face in followed)]
+        is_turned = np.array([[all(math.cos(ours - seen) < 0.7 for seen in rolls_rad)] for ours in self._rolls_rad])
+        if news.any():
+            delays_s = is_turned * np.where(self._is_large, *_TURNED_DELAYS_S)
+            np.minimum(self._news_s, self._time_s + delays_s, out=self._news_s, where=self._news >= _LEAST_CHANGE)
+        sweeps = np.where(is_turned, np.where(self._is_large, *_TURNED_SWEEPS), 1.0)
+        sweeps *= np.where(self._changed < _LEAST_CHANGE, _REST[in_sight], 1) / (1 if followed else _EMPTY_SCENE_HASTE)
+        self._due_s = np.minimum(self._looked_s + self._phases * sweeps * self._sweeps_s, self._news_s)
+        if not followed:
+            np.minimum(self._due_s, self._first_s, out=self._due_s)
+        self._next_s = self._due_s.min(initial=math.inf)
+
+    def _take(self, roll: int, index: int) -> Region:
+        look, region = (roll, index), self._regions[index]
+        again = not roll and self._news[look] >= _LEAST_CHANGE
+        self._due_s[look] = self._news_s[look] = self._time_s + _SECOND_LOOK_S if again else math.inf
+        self._looked_s[look], self._first_s[look], self._phases[look] = self._time_s, math.inf, 1
+        self._changed[look] = self._news[look] = 0
+        self._counts[look] += 1
+        self._next_s = self._due_s.min()
+        # Each look tries another size, so that a still face is not missed in the same way for ever.
+        nudge = 1 + 0.2 * (int(self._counts[look]) * _GOLDEN % 1 - 0.5)
+        return replace(region, face_px=region.face_px * nudge, roll_rad=self._rolls_rad[roll])
 
 
-def _changed(before: Floats, now: Floats) -> Flags:
-    """A change of exposure or of light, which most cells share, does not count."""
-    gains = median(((now + 1) / (np.abs(before) + 1)).reshape(-1, 3), 0)
-    changed: Flags = np.abs(now - before * gains).max(2) > _CHANGED_LEVELS
-    return changed
+def _sweep_s(level: list[Region]) -> float:
+    return float(max((sum(map(_area, level)) / _AREA_IN_A_SECOND) ** _SWEEP_POWER, _SHORTEST_SWEEP_S))
 
 
-def _open_cells(region: Region, cell_px: complex, known: Sequence[Face]) -> Flags:
-    """The scene's cells that touch a region and are clear of the known people, who may move as they like."""
-    x_px, y_px = _CELL_X * cell_px.real, _CELL_Y * cell_px.imag
-    across = abs(x_px - region.centre.real) < (region.width_px + cell_px.real + region.face_px) / 2
-    cells: Flags = across & (abs(y_px - region.centre.imag) < (region.height_px + cell_px.imag + region.face_px) / 2)
-    for face in known:
-        below = (y_px - face.y_px) / face.size_px
-        half_width = np.where(below > _CHIN, _BODY_HALF_WIDTH, _HEAD_HALF_WIDTH * (below > -_CROWN))
-        cells &= abs(x_px - face.x_px) >= half_width * face.size_px
-    return cells
-
-
-def _area(region: Region) -> float:
-    return region.width_px * region.height_px / region.face_px**2
+def _area(region: Region, margin: float = 0.0) -> float:
+    return (region.width_px / region.face_px + margin) * (region.height_px / region.face_px + margin)

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from rppg_edge.errors import InputError
 from rppg_edge.faces.alignment import patches
 from rppg_edge.faces.boxes import faces_of_boxes, pair_boxes
-from rppg_edge.faces.close_look import locate
+from rppg_edge.faces.close_look import confirm, locate
 from rppg_edge.faces.detectors import DetectorChoice, open_detector
-from rppg_edge.faces.detectors.base import Region
+from rppg_edge.faces.detectors.base import QUARTER_TURNS_RAD, Region
 from rppg_edge.faces.face import Face
 from rppg_edge.faces.likeness import SAME_PERSON, view_of
 from rppg_edge.faces.region import WHOLE_FRAME, RegionShares
@@ -226,6 +226,9 @@ class FaceTracker:
     def _refined(self, frame: Frame, face: Face) -> tuple[Face, bool]:
         """The network's square if it sees this face, so that all detectors give the same crops, and whether it did."""
         seen = locate(frame, face)
+        if not seen and not face.roll_rad:  # a box does not say which way up its face is
+            turned = (confirm(frame, replace(face, roll_rad=roll), roll) for roll in QUARTER_TURNS_RAD[1:])
+            seen = next(filter(None, turned), None)
         return (seen, True) if seen and seen.separation(face) < _SAME_SQUARE else (face, False)
 
     def _from_source(self, frame: Frame, track: Track) -> Face | None:
@@ -305,7 +308,9 @@ class FaceTracker:
         )
 
     def _look_for_more(self, frame: Frame, elapsed_s: float) -> None:
-        self._search = self._search or Search(*self._size, self._region)
+        if not self._detector:
+            return
+        self._search = self._search or Search(*self._size, self._region, self._detector.rolls_rad)
         for region in self._search.due(frame, elapsed_s, self.faces):
             known = *self.faces, *self._waiting.faces
             for face in filter(self._is_in_region, self._detect(frame, replace(region, known=known))):

@@ -1,5 +1,6 @@
 """What the guards and the breathing rate see of a frame besides a face's crop."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from rppg_edge.vitals.shoulders import REGIONS, SIDES, Shoulders
 
 GRID = (6, 8)
 # The layout of a context.
-POSE = slice(0, 4)  # x, y and size in pixels of a frame of the sampler's `size_px`, and roll
+POSE = slice(0, 4)  # x, y and size in pixels of a frame of the sampler's `size_px`, and roll, unwrapped
 SHOULDERS = slice(POSE.stop, POSE.stop + 2 * REGIONS)  # how far each region has moved in x, then in y, in face sizes
 BACKDROP = slice(SHOULDERS.stop, SHOULDERS.stop + 2 * SIDES)  # the same for the scene on each side of the head
 FRAME_INTERVAL = BACKDROP.stop  # seconds since the frame before
@@ -27,6 +28,7 @@ class ContextSampler:
 
     def __init__(self) -> None:
         self._shoulders: dict[int, Shoulders] = {}
+        self._rolls_rad: dict[int, float] = {}
         self._time_s = self._cells_s = -np.inf
         self._cells: Floats = np.empty(0)
         self._points: Pixels = np.empty(0, np.uint8)
@@ -37,6 +39,7 @@ class ContextSampler:
         if not any(face.face_id in self._shoulders for face in faces):
             self.size_px = frame.width, frame.height
         self._shoulders = {face.face_id: self._shoulders.get(face.face_id) or Shoulders() for face in faces}
+        self._rolls_rad = {face.face_id: self._unwrapped_roll_rad(face) for face in faces}
         interval_s, self._time_s = min(abs(time_s - self._time_s), 1.0), time_s
         if abs(time_s - self._cells_s) >= _SCENE_PERIOD_S:
             self._cells, self._cells_s = frame.sampler.scene_cells().ravel(), time_s
@@ -46,6 +49,11 @@ class ContextSampler:
         contexts = np.empty((len(visible), CONTEXT_SIZE), np.float32)
         contexts[:, FRAME_INTERVAL], contexts[:, CHANGED], contexts[:, CELLS] = interval_s, changed, self._cells
         for face, context in zip(visible, contexts, strict=True):
-            context[POSE] = face.x_px * scale, face.y_px * scale, face.size_px * scale, face.roll_rad
+            context[POSE] = face.x_px * scale, face.y_px * scale, face.size_px * scale, self._rolls_rad[face.face_id]
             context[SHOULDERS], context[BACKDROP] = self._shoulders[face.face_id].follow(frame, face, time_s)
         return {face.face_id: contexts[index] for index, face in enumerate(visible)}
+
+    def _unwrapped_roll_rad(self, face: Face) -> float:
+        """An upside-down face sways between half a turn one way and the other."""
+        before_rad = self._rolls_rad.get(face.face_id, 0.0)
+        return before_rad + math.remainder(face.roll_rad - before_rad, math.tau)

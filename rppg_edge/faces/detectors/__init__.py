@@ -38,6 +38,8 @@ def open_detector(choice: DetectorChoice = "auto") -> OpenedDetector:
 
 
 class _CallersDetector(OpenedDetector):
+    rolls_rad = (0.0,)  # it finds whatever rolls it can by itself
+
     def __init__(self, detector: Detector) -> None:
         if isinstance(detector, type) or not isinstance(detector, Detector):
             raise InputError(f"{detector!r} is no detector; pass a name, or an object with detect(frame, region)")

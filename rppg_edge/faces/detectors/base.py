@@ -1,5 +1,6 @@
 """What the tracker asks of a detector."""
 
+import cmath
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ from rppg_edge.faces.region import WHOLE_FRAME, RegionShares
 from rppg_edge.frames import Frame
 
 SIZE_REACH = math.sqrt(2)
+QUARTER_TURNS_RAD = (0.0, math.pi / 2, -math.pi / 2, math.pi)  # each finds faces within 45 degrees of it
 _REGION_FACES = 6.0  # along a side. This bounds the work of one frame
 
 
@@ -24,16 +26,31 @@ class Region:
     height_px: float
     face_px: float
     known: tuple[Face, ...] = ()  # these need not be found again
+    roll_rad: float = 0.0  # about which the faces' own rolls lie
 
     @classmethod
     def around(cls, face: Face, reach: float) -> "Region":
         """`reach` is in face sizes, each way."""
         reach_px = reach * face.size_px
-        return cls(face.x_px - reach_px, face.y_px - reach_px, 2 * reach_px, 2 * reach_px, face.size_px)
+        left_px, top_px = face.x_px - reach_px, face.y_px - reach_px
+        turns = round(face.roll_rad / (math.pi / 2))
+        return cls(left_px, top_px, 2 * reach_px, 2 * reach_px, face.size_px, roll_rad=turns * math.pi / 2)
 
     @property
     def centre(self) -> complex:
         return complex(self.x_px + self.width_px / 2, self.y_px + self.height_px / 2)
+
+    @property
+    def axis(self) -> complex:
+        """As a `Face`'s, for the faces that are sought."""
+        return cmath.rect(self.face_px, self.roll_rad)
+
+    @property
+    def turned_sides_px(self) -> tuple[float, float]:
+        """Its width and height along those faces' own axes."""
+        return (
+            (self.height_px, self.width_px) if abs(math.sin(self.roll_rad)) > 0.5 else (self.width_px, self.height_px)
+        )
 
 
 @runtime_checkable
@@ -48,6 +65,7 @@ class OpenedDetector(ABC):
     """A detector as the tracker holds it. Not thread-safe."""
 
     name: str
+    rolls_rad: Sequence[float] = QUARTER_TURNS_RAD  # of the regions that a search gives it
 
     @abstractmethod
     def _find(self, frame: Frame, region: Region) -> Iterable[Face]:
@@ -55,7 +73,8 @@ class OpenedDetector(ABC):
 
     def detect(self, frame: Frame, region: Region | None = None) -> list[Face]:
         """The new faces in a region, or else all those of a still picture, largest first."""
-        regions = [region] if region else [part for level in search_levels(frame.width, frame.height) for part in level]
+        upright = [] if region else [part for level in search_levels(frame.width, frame.height) for part in level]
+        regions = [region] if region else [replace(part, roll_rad=roll) for roll in self.rolls_rad for part in upright]
         faces: list[Face] = []
         for part in regions:
             for face in self._find(frame, replace(part, known=(*part.known, *faces))):

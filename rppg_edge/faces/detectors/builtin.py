@@ -31,7 +31,7 @@ class BuiltinDetector(OpenedDetector):
         for guess in self._propose(frame, region):
             if not guess.is_clear_of(known) or any(guess.separation(other) < _SAME_PLACE for other in refused):
                 continue
-            if face := confirm(frame, guess):
+            if face := confirm(frame, guess, region.roll_rad):
                 known.append(face)
                 yield face
             else:
@@ -41,12 +41,12 @@ class BuiltinDetector(OpenedDetector):
 
     def _propose(self, frame: Frame, region: Region) -> Iterator[Face]:
         """Likeliest first."""
-        step = region.face_px * WINDOW_FACES / SCAN_WINDOW_PX
-        pitch_px = step * SCAN_STRIDE_PX
-        columns, rows = math.ceil(region.width_px / pitch_px), math.ceil(region.height_px / pitch_px)
+        step = region.axis * WINDOW_FACES / SCAN_WINDOW_PX
+        pitch = step * SCAN_STRIDE_PX
+        columns, rows = (math.ceil(side_px / abs(pitch)) for side_px in region.turned_sides_px)
         width, height = (SCAN_WINDOW_PX + SCAN_STRIDE_PX * (count - 1) for count in (columns, rows))
         answers = self._scan(thumbnail(frame, region.centre, step, width, height)).reshape(rows * columns, -1)
         likely = np.flatnonzero(answers[:, 0] > (_FURTHER_FACE_LOGIT if region.known else _FIRST_FACE_LOGIT))
         for index in likely[np.argsort(-answers[likely, 0])].tolist():
             place = complex(index % columns - (columns - 1) / 2, index // columns - (rows - 1) / 2)
-            yield read_answer(Face.at(region.centre + pitch_px * place, region.face_px), answers[index].tolist()).face
+            yield read_answer(Face.at(region.centre + pitch * place, region.axis), answers[index].tolist()).face

@@ -37,8 +37,8 @@ class _NetworkDetector(OpenedDetector):
         """A row for each face: x, y, width, height, x and y of the eye on the left, of the other eye, score."""
 
     def _find(self, frame: Frame, region: Region) -> Iterator[Face]:
-        step = region.face_px / _FACE_PX
-        sides_px = (side_px / step + SIZE_REACH * _FACE_PX for side_px in (region.width_px, region.height_px))
+        step = region.axis / _FACE_PX
+        sides_px = (side_px / abs(step) + SIZE_REACH * _FACE_PX for side_px in region.turned_sides_px)
         columns, rows = (_STRIDE_PX * math.ceil(side_px / _STRIDE_PX) for side_px in sides_px)
         bgr = cv2.cvtColor(frame.sampler.colour([(region.centre, step)], columns, rows)[0], cv2.COLOR_RGB2BGR)
         gain = 255 / min(max(float(bgr.max()), 64), 255)  # both networks miss faces in dim pictures
