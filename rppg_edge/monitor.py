@@ -24,6 +24,7 @@ from rppg_edge.readings import BoxId, Reading, Status
 from rppg_edge.streaming.clock import StreamClock, Tick
 from rppg_edge.streaming.crops import SMALL_PX
 from rppg_edge.streaming.face_stream import EARLY_S, FaceStream, Look, PulseListener
+from rppg_edge.streaming.freezing import FreezeWatch
 from rppg_edge.support.stages import StageTimer, untimed
 from rppg_edge.support.threads import blas_on_this_thread
 from rppg_edge.vitals.context import ContextSampler
@@ -64,7 +65,7 @@ class Monitor:
         self._owns_engine, self._max_faces = engine is None, max_faces
         self._streams: dict[int, FaceStream] = {}
         self._contexts = ContextSampler()
-        self._clock = StreamClock()
+        self._clock, self._freeze = StreamClock(), FreezeWatch()
         self._origin_s = self._looked_s = 0.0
         self._closed = self._clock_is_wrong = False
 
@@ -161,6 +162,7 @@ class Monitor:
     def _crop(self, frame: Frame, time_s: float) -> None:
         spec = self.engine.manifest.spec
         contexts = self._contexts.sample(frame, self.faces, time_s)
+        self._freeze.update(frame, self.faces, time_s)
         if not self._streams:
             self._origin_s = time_s
         for face in self.faces:
@@ -168,8 +170,10 @@ class Monitor:
                 manifest = replace(self.engine.manifest, spec=replace(spec, crop_px=SMALL_PX))
                 make_reader = partial(self.make_reader, manifest, self._contexts.size_px)
                 self._streams[face.face_id] = FaceStream(self.engine, face, time_s, self._origin_s, make_reader)
-            self._streams[face.face_id].face = face
-        for face_id, crop in crop_faces(frame, self.faces, spec).items():
+            stream = self._streams[face.face_id]
+            stream.face, stream.is_stalled = face, self._freeze.is_stalled(face.face_id)
+        changing = [stream.face for stream in self._streams.values() if not stream.is_stalled]
+        for face_id, crop in crop_faces(frame, changing, spec).items():
             self._streams[face_id].add(Look(crop, contexts[face_id]), time_s)
 
     def _infer(self) -> bool:
@@ -191,6 +195,8 @@ class Monitor:
     def _camera_fault(self, stream: FaceStream) -> Status | None:
         if self._clock_is_wrong:
             return Status.WRONG_CLOCK
+        if self._freeze.is_frozen:
+            return Status.FROZEN_PICTURE
         return Status.FRAME_RATE_TOO_LOW if self._clock.is_slow(stream.first_s) else None
 
     def _end(self, face_ids: Sequence[int], time_s: float) -> list[Reading]:

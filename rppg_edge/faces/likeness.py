@@ -22,6 +22,11 @@ _SAMPLES = 4 * _CELLS
 _LEAST_CONTRAST = 0.05  # in log levels; under it a pattern is noise
 _VIEWS, _NEW_VIEW = 32, 0.15
 _SETTLED_S = 2.5
+# Between outlines. In the training footage, one person's stayed under 0.36 and two speakers' were over 0.56.
+_OTHER_OUTLINE, _OUTLINE_COLOUR = 0.52, 0.6
+_FORMER_S = 10.0  # a dissolve that takes much longer than this passes for one person
+_ESTRANGED_S = 1.0  # a grimace or a bowed head is over sooner
+_OUTLINES = 64
 
 _Y, _X = (np.mgrid[:_CELLS, :_CELLS] - (_CELLS - 1) / 2) * _SPAN / _CELLS
 _HEAD = np.clip(3 * (1 - np.hypot(_X / 0.55, (_Y + 0.08) / 0.68)), 0, 1).ravel()
@@ -44,10 +49,18 @@ def view_of(frame: Frame, face: Face) -> Floats:
 
 
 class Likeness:
-    """The latest distinct views of one person."""
+    """The latest distinct views of one person, and the outlines of earlier ones."""
 
-    def __init__(self, view: Floats) -> None:
+    def __init__(self, view: Floats, time_s: float) -> None:
         self._views = deque([(-math.inf, view)], _VIEWS)
+        self._first_s = self._outlined_s = time_s
+        self._outlines, self._outlines_s = _outline_of(view)[None], np.array([-math.inf])
+        self._unlike_s = math.inf  # since when every view has been unlike the person's former ones
+        self.is_estranged = False  # the face has slowly become another's
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self._unlike_s < math.inf
 
     def distance(self, view: Floats) -> float:
         return float(np.linalg.norm([known - view for _, known in self._views], axis=1).min())
@@ -61,3 +74,22 @@ class Likeness:
     def add(self, view: Floats, time_s: float) -> None:
         if self.distance(view) > _NEW_VIEW:
             self._views.append((time_s, view))
+        outline = _outline_of(view)
+        distances, is_first = np.linalg.norm(self._outlines - outline, axis=1), time_s - self._first_s < _SETTLED_S
+        if not is_first and distances[self._outlines_s < time_s - _FORMER_S].min() > _OTHER_OUTLINE:
+            self._unlike_s = min(self._unlike_s, time_s)
+            self.is_estranged = time_s - self._unlike_s >= _ESTRANGED_S
+            return
+        self._unlike_s = math.inf
+        if distances.min() > _NEW_VIEW and time_s - self._outlined_s > _FORMER_S / _VIEWS:
+            self._outlined_s = time_s
+            self._outlines = np.concatenate([self._outlines[1 - _OUTLINES :], outline[None]])
+            self._outlines_s = np.append(self._outlines_s[1 - _OUTLINES :], -math.inf if is_first else time_s)
+
+
+def _outline_of(view: Floats) -> Floats:
+    """What a view shares with its mirror image, less its overall tint: turning and the light hardly change that."""
+    pictures = view.reshape(4, _CELLS, _CELLS)
+    outline = (pictures + pictures[..., ::-1]).reshape(4, -1) / 2
+    outline[1:] = _OUTLINE_COLOUR * (outline[1:] - np.outer(outline[1:] @ _ROOT_HEAD, _ROOT_HEAD))
+    return outline.ravel()

@@ -41,7 +41,7 @@ class Track:
     def __init__(self, frame: Frame, face: Face, time_s: float, by_network: bool) -> None:
         self.face = face
         self.by_network = by_network  # False for a face that only its detector, or the caller, takes for one
-        self.likeness = Likeness(view_of(frame, face))
+        self.likeness = Likeness(view_of(frame, face), time_s)
         self.state = State.FOLLOWED
         self.surprised = False  # whether it changed more than usual
         self.box: Face | None = None  # the caller's latest
@@ -100,7 +100,7 @@ class Track:
         if self._time_s - self._checked_s < _URGENT_CHECK_EVERY_S:
             return False
         turning = self._last_change > _QUICK_CHANGE + 2 * self._usual_change
-        return crowded or turning or not self.is_unchanged
+        return crowded or turning or self.likeness.is_in_doubt or not self.is_unchanged
 
     @property
     def is_due_a_check(self) -> bool:

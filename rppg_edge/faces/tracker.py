@@ -266,6 +266,7 @@ class FaceTracker:
             for track in self._tracks
             if self._clock_s - track.seen_s > LONGEST_LOSS_S
             or (track.state is State.DISPLACED and self._clock_s - track.displaced_s > _STRANGER_S)
+            or track.likeness.is_estranged
             or not track.face.is_inside(*self._size)
             or not self._region.holds(track.face.centre, *self._size, _REGION_SLACK * track.face.size_px)
         }

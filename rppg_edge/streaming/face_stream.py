@@ -20,6 +20,7 @@ from rppg_edge.vitals.reader import VitalsReader
 READING_PERIOD_S = 1.0
 EARLY_S = 0.002  # timestamps are rounded, so work may fall due a hair after the frame that should carry it
 _PREPARE_AHEAD_S = 0.08  # two frames at 30 fps, of which at most one runs the model
+_BLANKING = (Status.TOO_DARK, Status.OVEREXPOSED)  # a face that is all black or white does not change either
 
 PulseListener = Callable[[int, Floats, Floats], None]  # takes a face's id, times in seconds, and the model's output
 
@@ -40,6 +41,7 @@ class FaceStream:
     ) -> None:
         """Streams that share `origin_s` fill their steps together, so that one engine call serves them all."""
         self.face = face
+        self.is_stalled = False  # its picture has stopped changing, which is a gap in its frames
         self.first_s = self.read_s = time_s
         self.due_s = time_s + READING_PERIOD_S
         self.gives_way_s = time_s + policy.PATIENCE_S  # from when another face may have its place
@@ -83,7 +85,9 @@ class FaceStream:
     def wants_preparing(self, time_s: float, interval_s: float) -> bool:
         """Whether the model has taken its last step before the next reading, if frames keep their interval."""
         reading_s = time_s + interval_s * math.ceil((self.due_s - EARLY_S - time_s) / interval_s)
-        return not self._is_prepared and self.face.visible and self._step_s > reading_s + EARLY_S
+        return (
+            not self._is_prepared and self.face.visible and not self.is_stalled and self._step_s > reading_s + EARLY_S
+        )
 
     def prepare(self) -> None:
         """Do the next reading's work, so that no one frame takes long."""
@@ -126,9 +130,11 @@ class FaceStream:
     def _read(self, time_s: float, fault: Status | None) -> Reading:
         if not self.face.visible:
             return Reading(self.face.face_id, time_s, Status.NO_FACE)
-        if fault:
+        if fault and fault is not Status.FROZEN_PICTURE:
             return Reading(self.face.face_id, time_s, fault)
         reading = self.reader.read(self.face, time_s)
+        if self.is_stalled and reading.status not in _BLANKING:
+            return Reading(self.face.face_id, time_s, fault or Status.NO_PULSE, box=reading.box)
         if reading.status is Status.OK:
             self.gives_way_s = time_s + policy.PATIENCE_ONCE_READ_S
         return reading

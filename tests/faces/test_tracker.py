@@ -290,6 +290,42 @@ def test_a_newcomer_in_a_hidden_persons_place_is_a_stranger_until_she_has_an_id(
     assert all(known[32:])
 
 
+@pytest.mark.parametrize("seconds", [1, 6])
+def test_a_dissolve_to_another_person_ends_the_track(people, seconds):
+    before, after = (render((person, MIDDLE, 100)) for person in people)
+
+    def scene(time_s):
+        share = min(max(time_s - 3, 0) / seconds, 1)
+        return cv2.addWeighted(before, 1 - share, after, share, 0)
+
+    history = follow(scene, seconds + 6, rate_hz=15)
+    assert ids_of(history[:45]) == {0}
+    assert ids_of(history[-5:]) == {1}
+
+
+@pytest.mark.parametrize(
+    "gains",
+    [
+        0.3,
+        (1.15, 1, 0.85),
+        np.linspace(0, 1, 320).clip(0.3, 0.7)[:, None] * 1.6 - 0.2,
+        np.linspace(1.1, 0.4, 240)[:, None, None],
+    ],
+    ids=["dimmer", "bluer", "from one side", "from above"],
+)
+def test_a_person_keeps_her_id_while_the_light_changes(people, gains):
+    before = render((people[0], MIDDLE, 100))
+    after = (before * np.array(gains)).clip(0, 255).astype(np.uint8)
+
+    def scene(time_s):
+        share = min(max(time_s - 3, 0) / 3, 1)
+        return cv2.addWeighted(before, 1 - share, after, share, 0)
+
+    history = follow(scene, 11, rate_hz=10)
+    assert ids_of(history) == {0}
+    assert history[-1][1][0].visible
+
+
 def test_a_new_scale_or_time_keeps_a_face_and_a_new_shape_starts_afresh():
     small, large = Frame(still(0)), Frame(render((drawn(), 2 * MIDDLE, 200), width=640, height=480))
     wide = Frame(render((drawn(), 320 + 120j, 100), width=640))

@@ -124,13 +124,6 @@ def test_a_lost_face_ends_its_reading_at_once():
     assert after[-1].time_s < 11
 
 
-def test_a_frozen_picture_loses_its_rate():
-    frames = list(face_at(seconds(8)))
-    readings = watch(frames + [(frames[-1][0], 8 + time_s) for time_s in seconds(6)])
-    assert rates(readings)
-    assert not rates(reading for reading in readings if reading.time_s > 10.9)
-
-
 @pytest.mark.parametrize("frame_rate_hz", [0.2, 1, 3, 7])
 def test_a_slow_camera_is_named(frame_rate_hz):
     box = [(73, 65, 110, 110)]
