@@ -32,8 +32,10 @@ NOISE = np.random.default_rng(0).standard_normal((HEIGHT, WIDTH, 3), np.float32)
 ACROSS = np.linspace(-1, 1, WIDTH, dtype=np.float32)[:, None]
 CONDITIONS: dict[str, tuple[float, Callable[[Floats], Floats]]] = {  # roll in degrees, and light
     "upright": (0, lambda bgr: bgr),
-    "15°": (15, lambda bgr: bgr),
     "30°": (30, lambda bgr: bgr),
+    "45°": (45, lambda bgr: bgr),
+    "90°": (90, lambda bgr: bgr),
+    "150°": (150, lambda bgr: bgr),
     "dim": (0, lambda bgr: 0.2 * bgr + 2 * NOISE),
     "side light": (0, lambda bgr: bgr * (0.6 + 0.4 * np.tanh(12 * ACROSS))),
     "grey": (0, lambda bgr: 0 * bgr + bgr[..., 1:2]),

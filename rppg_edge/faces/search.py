@@ -1,7 +1,7 @@
 """Spreads the search for new faces over frames, by stream time, so that a video always gives the same faces.
 
 A look is one region of the frame, for one size of face and one quarter turn. Each look has a time at which it is due,
-which a change in its region brings forward, and the most overdue go first.
+which a change in its region brings forward. Looks at news go first, and then the most overdue.
 """
 
 import math
@@ -75,7 +75,8 @@ class Search:
             self._plan(frame, followed, in_sight)
         regions = []
         while self._credit > 0 and self._next_s <= self._time_s:
-            look = divmod(int(self._due_s.argmin()), len(self._regions))
+            times_s = self._news_s if self._news_s.min() <= self._time_s else self._due_s
+            look = divmod(int(times_s.argmin()), len(self._regions))
             regions.append(self._take(*look))
             self._credit -= self._work[look[1]]
         return regions

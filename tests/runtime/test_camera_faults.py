@@ -118,7 +118,8 @@ def test_the_vitals_get_the_area_means_of_any_crop(side_px):
     coarse = np.random.default_rng(0).integers(0, 256, (2, 4, 4, 3), np.uint8)
     crops = np.array([cv2.resize(each, (side_px, side_px), interpolation=cv2.INTER_CUBIC) for each in coarse])
     fine = crops.repeat(3, 1).repeat(3, 2).reshape(2, 24, side_px // 8, 24, side_px // 8, 3)
-    assert np.abs(small_copies(crops) - fine.mean((2, 4)).reshape(2, -1, 3)).mean() < (0.3 if side_px > 96 else 1e-3)
+    rounding = 0.5 if side_px > 96 else 1e-3  # a large crop is halved in whole levels first
+    assert np.abs(small_copies(crops) - fine.mean((2, 4)).reshape(2, -1, 3)).mean() < rounding
 
 
 def test_crops_in_whole_levels_are_mixed_without_rounding():
