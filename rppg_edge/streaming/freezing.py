@@ -23,7 +23,7 @@ _FROZEN_S = 9.5  # a codec may repeat a still person exactly until its next keyf
 _REDRAWN_CHANGE, _REDRAWN_S = 2.5, 30.0
 _SIDE, _SPAN = 16, 0.8  # of a face's patch, in samples and in face sizes
 _SLACK = 0.3  # in face sizes: the patch stays put in the frame until the face has moved this far
-_LEAST_CHANGE = 0.03  # in mean levels. An encoder goes on touching up a few samples
+_LEAST_CHANGE = 0.07  # in mean levels. An encoder goes on touching up a frozen face by about 0.04
 _MOST_OVERLAY_SHARE = 0.1  # of the scene's points
 _REMEMBERED = 16  # pictures. Keyframes of a frozen picture may come round to an earlier one
 
