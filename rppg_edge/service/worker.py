@@ -139,13 +139,13 @@ class Worker:
 
     def _running(self, source: Source | None, missed_share: float | None) -> Report:
         guidance, fault, error = self._guidance, None, None
-        if missed_share:
+        if status := self._camera_fault(source):  # which no lighter load would mend
+            guidance, fault, error = OF_STATUS[status], status.value, f"{status.guidance} {status.advice}"
+        elif missed_share:
             fault = OVERLOADED
             error = f"The machine is overloaded: {missed_share:.0%} of the video is not measured in time. {_LIGHTEN}"
             if guidance.status is not Status.OK:  # any other advice would blame the camera or the person
                 guidance = _TOO_BUSY
-        elif status := self._camera_fault(source):
-            guidance, fault, error = OF_STATUS[status], status.value, f"{status.guidance} {status.advice}"
         return Report("running", error, fault, guidance.to_dict(), self._lag_s if source and source.live else 0.0)
 
     def _camera_fault(self, source: Source | None) -> Status | None:

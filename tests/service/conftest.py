@@ -1,6 +1,7 @@
 import os
-import subprocess
 from contextlib import ExitStack
+from pathlib import Path
+from textwrap import dedent, indent
 
 import pytest
 
@@ -38,21 +39,13 @@ def broker(mosquitto_is_installed, tmp_path, ending):
 
 @pytest.fixture
 def serve(tmp_path, ending):
-    def start(toml, **environment):
+    def start(toml, patch="", **environment):
+        """`patch` is code for the one process from which all of the service's children are forked."""
+        if patch:
+            guard = 'import sys\nif "forkserver" in " ".join(sys.orig_argv):\n'
+            (tmp_path / "sitecustomize.py").write_text(guard + indent(dedent(patch), "    "))
+            environment["PYTHONPATH"] = f"{tmp_path}:{Path(__file__).parents[2]}"
         ending.callback((started := programs.Service(tmp_path, toml, **environment)).kill)
         return started
 
     return start
-
-
-@pytest.fixture
-def certify(tmp_path):
-    """Writes NAME.pem and NAME.key for 127.0.0.1, as a guide to home-made certificates would: with no key usage."""
-
-    def write_files(name, signer=None):
-        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -addext subjectAltName=IP:127.0.0.1"
-        files = f"-subj /CN={name} -keyout {name}.key -out {name}.pem"
-        signing = f"-CA {signer}.pem -CAkey {signer}.key" if signer else ""
-        subprocess.run(f"openssl {request} {files} {signing}".split(), cwd=tmp_path, check=True, capture_output=True)
-
-    return write_files

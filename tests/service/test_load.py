@@ -89,3 +89,7 @@ def test_a_wrong_clock_is_not_blamed_on_the_machine(reports, speed):
     assert {report.fault for report in taken[:5]} == {None}
     assert {(report.fault, report.dropped_frames) for report in taken[7:]} == {("wrong_clock", 0)}
     assert "fps" in taken[-1].error
+
+
+def test_a_camera_s_fault_is_not_hidden_by_an_overload(reports):
+    assert reports(8, drops=lambda _: 1, clock_is_wrong=lambda _: True)[-1].fault == "wrong_clock"

@@ -9,6 +9,7 @@ import pytest
 from benchmarks.systems.programs import Subscriber, eventually
 from rppg_edge.service.config import MqttConfig
 from rppg_edge.service.mqtt import MOST_WAITING, OLDEST_S, Publisher
+from tests.io.relay import certificate
 
 
 def test_a_stalled_broker_is_named_and_gets_nothing_old_when_it_wakes(broker, tmp_path):
@@ -63,11 +64,11 @@ def test_a_refusal_that_is_not_about_the_password_does_not_blame_it(tmp_path, co
 
 
 @pytest.fixture
-def guarded(broker, certify, tmp_path):
+def guarded(broker, tmp_path):
     """A broker that wants TLS, a client's certificate and a password."""
-    for name in ("ca", "client", "stranger"):
-        certify(name)
-    certify("broker", signer="ca")
+    for name in ("client", "stranger"):
+        certificate(tmp_path, name)
+    certificate(tmp_path, "broker", signer=certificate(tmp_path, "ca"))  # home-made, so it names no key usage
     subprocess.run(["mosquitto_passwd", "-b", "-c", tmp_path / "passwords", "kiosk", "hunter2"], check=True)
     files = {"certfile": "broker.pem", "keyfile": "broker.key", "cafile": "client.pem", "password_file": "passwords"}
     return broker("require_certificate true", *(f"{key} {tmp_path / name}" for key, name in files.items()))

@@ -1,16 +1,12 @@
 import os
-import re
 import shutil
 import signal
-import ssl
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
-from socketserver import BaseRequestHandler, ThreadingTCPServer
-from threading import Thread
 from urllib.error import HTTPError
 
 import pytest
@@ -18,7 +14,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.systems.programs import RtspServer, Subscriber, descendants, eventually, is_alive
 from tests.io.conftest import system_gi  # noqa: F401
-from tests.io.tools import RATE_BPM
+from tests.io.relay import Relay, certificate
+from tests.io.tools import RATE_BPM, face_frames, write
 
 
 def rates(readings):
@@ -135,24 +132,43 @@ def test_a_token_guards_every_path(serve):
     assert "sesame" not in service.log()
 
 
-def test_a_camera_s_certificate_is_verified_unless_the_file_says_otherwise(serve, certify, tmp_path, ending):
-    certify("camera")
-    context, asked = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), set()
-    context.load_cert_chain(tmp_path / "camera.pem", tmp_path / "camera.key")
+@pytest.mark.usefixtures("system_gi")
+def test_a_camera_s_certificate_clock_and_picture_are_each_held_to_account(broker, serve, clip, tmp_path, ending):
+    ending.callback((camera := RtspServer(clip)).kill)
+    secure = ending.enter_context(Relay(camera, pem=certificate(tmp_path, "camera"))).url
+    live = list(face_frames(1, frame_rate_hz=15))
+    write(tmp_path / "frozen.mp4", [*live, *((live[-1][0], index / 15) for index in range(15, 30 * 15))])
+    heard = ending.enter_context(closing(Subscriber(mosquitto := broker())))
+    service = serve(
+        f"""
+        [mqtt]
+        url = "{mosquitto.url}"
+        [cameras]
+        stranger = {{ source = "{secure}" }}
+        trusted = {{ source = "{secure}", ca_file = "camera.pem" }}
+        unverified = {{ source = "{secure}", verify_tls = false }}
+        frozen = {{ source = "frozen.mp4", loop = true }}
+        """,
+        # The verdict is given, because a busy machine would rightly put it off.
+        patch="""
+        from rppg_edge.sources import clock_watch
 
-    class Camera(BaseRequestHandler):
-        def handle(self):
-            with suppress(OSError), context.wrap_socket(self.request, server_side=True) as connection:
-                asked.update(re.findall(r"/(\w+) RTSP", connection.recv(999).decode()))
+        clock_watch.ClockWatch.add = lambda self, *_: setattr(self, "fault", clock_watch.WrongClock(0.7, 15))
+        """,
+    )
+    eventually(lambda: heard.readings("trusted") and heard.readings("unverified"))
+    eventually(lambda: "certificate" in str(service.camera("stranger")["error"]))
+    assert service.camera("stranger")["frames"] == 0
 
-    camera = ending.enter_context(ThreadingTCPServer(("127.0.0.1", 0), Camera))
-    Thread(target=camera.serve_forever, daemon=True).start()
-    ending.callback(camera.shutdown)
-    keys = {"plain": "", "trusted": 'ca_file = "camera.pem"', "unverified": "verify_tls = false"}
-    url = f"rtsps://127.0.0.1:{camera.server_address[1]}"
-    service = serve("".join(f'[cameras.{name}]\nsource = "{url}/{name}"\n{key}\n' for name, key in keys.items()))
-    eventually(lambda: "certificate" in str(service.camera("plain")["error"]) and len(asked) > 1)
-    assert asked == {"trusted", "unverified"}
+    def state_once_faulty(name, fault):
+        eventually(lambda: service.camera(name)["fault"] == fault)
+        assert any(reason.startswith(name) for reason in service.get("health")["reasons"])
+        assert metrics(service)["rppg_edge_camera_fault", name] == 1
+        eventually(lambda: fault in {reading["status"] for reading in heard.readings(name)})
+        return eventually(lambda: [each for each in heard.records(f"{name}/state") if each["status"] == fault])[-1]
+
+    assert state_once_faulty("trusted", "wrong_clock")["heart_rate_bpm"] is None
+    assert state_once_faulty("frozen", "frozen_picture")["present"] is None
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")

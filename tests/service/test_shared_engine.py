@@ -23,9 +23,6 @@ from rppg_edge.support.channel import Channel
 from tests.gpu.conftest import host_gpu, lab  # noqa: F401
 from tests.gpu.test_streaming import face_steps, on_cpu
 
-ROOT = Path(__file__).parents[2]
-# Every child of the service is forked from the one process that these patch.
-IN_THE_CHILDREN = 'import sys\nif "forkserver" in " ".join(sys.orig_argv):'
 AS_IF_LARGE = """
     from rppg_edge.engines import sharing
 
@@ -126,10 +123,9 @@ def test_a_camera_s_stall_or_crash_and_the_engine_s_crash_are_survived(serve, cl
         before = readings(name)
         eventually(lambda: readings(name) > before and service.get(f"readings?camera={name}"))
 
-    (tmp_path / "sitecustomize.py").write_text(IN_THE_CHILDREN + (STAND_IN if backend == "tensorrt" else AS_IF_LARGE))
-    environment = {"PYTHONPATH": f"{tmp_path}:{ROOT}", "XDG_CACHE_HOME": str(tmp_path)}
+    patch = STAND_IN if backend == "tensorrt" else AS_IF_LARGE
     camera = f'source = "{clip}"\nloop = true\nbackend = "{backend}"\n'
-    service = serve(f"[cameras.a]\n{camera}[cameras.b]\n{camera}", **environment)
+    service = serve(f"[cameras.a]\n{camera}[cameras.b]\n{camera}", patch, XDG_CACHE_HOME=str(tmp_path))
     eventually(lambda: readings("a") and readings("b"))
     (engine,) = service.get("health")["engines"]
     assert (engine["backend"], engine["state"]) == (backend, "running")
