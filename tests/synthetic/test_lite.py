@@ -45,7 +45,7 @@ def test_the_output_is_large_with_a_pulse_and_small_without(network, batch):
     with torch.no_grad():
         size = network(batch.frames).std(1)
     assert size[batch.has_pulse].median() > 0.7
-    assert size[~batch.has_pulse].median() < 0.25
+    assert size[~batch.has_pulse].median() < 0.15
 
 
 def test_the_shipped_up_phys_reads_a_pulse_through_a_monitor():
@@ -80,7 +80,7 @@ def train(request, monkeypatch, portraits, tmp_path):
 def test_lite_is_trained_anew_or_from_the_shipped_weights(train, footage, network, go_on):
     trained = train("lite", *["--footage", footage, "--start", "lite"] * go_on)
     *earlier, run = trained.provenance["training"]
-    assert (run["steps"], run["footage_frames"] > 0) == (2, go_on)
+    assert (run["steps"], run["footage_frames"] > 0, run["start_share"] > 0) == (2, go_on, go_on)
     assert earlier == network.provenance["training"] * go_on
     assert torch.allclose(trained.leave.weight, network.leave.weight, atol=0.02) == go_on
     assert "strength" in trained.calibration

@@ -109,10 +109,10 @@ def _lite(data: Path, footage: Path | None, pulses: tuple[Path, ...], start: str
 @click.option("--start", help="Run the last stage, from this checkpoint of the first or from up-phys.")
 @run_options
 def _prior(data: Path, footage: Path | None, pulses: tuple[Path, ...], start: str | None, options: RunOptions) -> None:
-    """The shipped up-phys, on the same painted pulses as lite.
+    """A prior for UP-Phys, on the same painted pulses as lite.
 
-    The first stage trains a 16 px stand-in, and writes it as the 128 px network. The last stage, with --start, trains
-    all the weights at 128 px, which takes minutes on a GPU and days on a CPU.
+    The first stage, which made the shipped up-phys, trains a 16 px stand-in with labels and writes it as the 128 px
+    network. The last stage, with --start, trains all the weights at 128 px. On a CPU that would take days.
     """
     from rppg_training.recipes.loop import train
     from rppg_training.recipes.painted import Materials

@@ -11,11 +11,14 @@ from rppg_training.checkpoints import load_checkpoint
 from rppg_training.networks.lite import Lite, LiteConfig
 from rppg_training.networks.streaming import History
 from rppg_training.recipes.base import Step
-from rppg_training.recipes.painted import PaintedRecipe
+from rppg_training.recipes.options import RunOptions
+from rppg_training.recipes.painted import Materials, PaintedRecipe
 from rppg_training.synthetic.mix import Part
 
 _MAP_FRAMES = 8  # measured to read as well as 4, in two thirds of the time
 _TRAINED_RATE_SHARE = 0.55  # of the learning rate, so that a run from trained weights keeps what they know
+# Such a run ends this far back towards its start. Without that, it read real pulses 0.4 dB worse than before.
+_START_SHARE = 0.5
 _PULSE_FREE_WEIGHT = 2.0  # a pulse that is made up does more harm than one that is missed
 
 
@@ -33,6 +36,16 @@ class LiteRecipe(PaintedRecipe):
             "compressed_footage": Part(3, uses=12, quiet_chance=0.4),
         }
     )
+
+    def __init__(self, network: Lite, materials: Materials, device: torch.device, options: RunOptions) -> None:
+        super().__init__(network, materials, device, options)
+        self._start = [weight.detach().to(device, copy=True) for weight in network.parameters()]
+        self.settings["start_share"] = _START_SHARE if network.provenance else 0.0
+
+    def finish(self) -> None:
+        super().finish()
+        for weight, start in zip(self.network.parameters(), self._start, strict=True):
+            weight.lerp_(start, self.settings["start_share"])
 
     def learning_rate_scale(self, progress: float) -> float:
         return super().learning_rate_scale(progress) * (_TRAINED_RATE_SHARE if self.network.provenance else 1.0)
