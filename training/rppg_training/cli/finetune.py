@@ -39,7 +39,8 @@ def command(
 ) -> None:
     """Adapt CHECKPOINT (lite, up-phys or a file) to a camera's footage, with or without labels.
 
-    If the result is worse on held-out footage, the starting weights are written instead.
+    If the result is worse on held-out footage, the starting weights are written instead. The shipped up-phys is a
+    16 px network, trained with labels and written into the 128 px layout.
     """
     from rppg_training.checkpoints import load_checkpoint
     from rppg_training.evaluation.report import cell

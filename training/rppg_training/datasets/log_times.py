@@ -101,7 +101,7 @@ def _possible_clocks(table: Table) -> dict[str, Sequence[str]]:
     clocks = {}
     for heading, cells in table.others.items():
         steps = np.diff(_unscaled(cells))
-        rises = (steps > 0).sum() > max(len(steps) / 2, _RISES_A_WRAP * (steps < 0).sum())
+        rises = int((steps > 0).sum()) > max(len(steps) / 2, _RISES_A_WRAP * int((steps < 0).sum()))
         spelled = is_time_of_day(cells[0]) and re.search(r"\d[:.]\d", cells[0]) and cells[0] != cells[-1]
         if spelled or (rises and not _COUNTER.fullmatch(heading_key(heading))):
             clocks[heading] = cells

@@ -27,14 +27,14 @@ class Agreement:
 def agreement(errors_by_subject_bpm: Sequence[Floats], disjoint_windows: int) -> Agreement | None:
     """From a one-way analysis of variance. Overlapping windows repeat each other, and add no certainty."""
     people, counts = len(errors_by_subject_bpm), np.array([len(errors) for errors in errors_by_subject_bpm])
-    total = counts.sum()
+    total = int(counts.sum())
     if people < FEWEST_SUBJECTS or total < FEWEST_ANSWERS:
         return None
-    bias_bpm = np.concatenate(errors_by_subject_bpm).mean()
+    bias_bpm = float(np.concatenate(errors_by_subject_bpm).mean())
     offsets_bpm = np.array([errors.mean() for errors in errors_by_subject_bpm]) - bias_bpm
-    within = sum(len(errors) * errors.var() for errors in errors_by_subject_bpm) / max(total - people, 1)
-    between = counts @ offsets_bpm**2 / (people - 1)
-    typical_count = (total**2 - (counts**2).sum()) / ((people - 1) * total)
+    within = sum(len(errors) * float(errors.var()) for errors in errors_by_subject_bpm) / max(total - people, 1)
+    between = float(counts @ offsets_bpm**2) / (people - 1)
+    typical_count = (total**2 - int((counts**2).sum())) / ((people - 1) * total)
     reach_bpm = _DEVIATIONS * np.sqrt(within + max(between - within, 0) / typical_count)
 
     # Generalised pivots: each true value is drawn as the estimate over its sampling distribution. This needs no table

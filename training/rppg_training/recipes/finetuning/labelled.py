@@ -50,7 +50,7 @@ def labelled_pulse(network: Network, segment: CachedRecording) -> SeenPulse | No
     else:
         lags = np.arange(-round(_LONGEST_LAG_S * rate_hz), round(_LONGEST_LAG_S * rate_hz) + 1)
         correlations = waveform_correlations(pulse, ppg, rate_hz)[lags]
-        shown = correlations.max() >= _LEAST_CORRELATION
+        shown = float(correlations.max()) >= _LEAST_CORRELATION
         assert segment.labels.ppg is not None
         time_s = segment.time_s - lags[correlations.argmax()] / rate_hz
         pulse = band_pass(np.interp(time_s, segment.labels.ppg.time_s, segment.labels.ppg.values), rate_hz)
