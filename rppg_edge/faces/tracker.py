@@ -155,8 +155,8 @@ class FaceTracker:
                 track.follow(frame, self._clock_s, poses[track], next(pictures))
             else:
                 track.wait(self._clock_s)
-        for track in self._tracks:
-            if any(track.face.separation(face) < _OVERLAP for face in self._waiting.faces):
+        for face, track in itertools.product(self._waiting.faces, self._tracks):
+            if track.face.separation(face) < _OVERLAP:
                 track.crowded_s = self._clock_s
         for first, second in itertools.combinations(self._tracks, 2):
             if first.face.separation(second.face) < _OVERLAP:

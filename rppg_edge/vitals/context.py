@@ -36,24 +36,28 @@ class ContextSampler:
 
     def sample(self, frame: Frame, faces: Sequence[Face], time_s: float) -> dict[int, Floats]:
         """The context of each visible face, by its id. Call it once a frame, with every face being followed."""
-        if not any(face.face_id in self._shoulders for face in faces):
-            self.size_px = frame.width, frame.height
-        self._shoulders = {face.face_id: self._shoulders.get(face.face_id) or Shoulders() for face in faces}
-        self._rolls_rad = {face.face_id: self._unwrapped_roll_rad(face) for face in faces}
+        if [face.face_id for face in faces] != list(self._shoulders):
+            self._regroup(frame, faces)
         interval_s, self._time_s = min(abs(time_s - self._time_s), 1.0), time_s
         if abs(time_s - self._cells_s) >= _SCENE_PERIOD_S:
             self._cells, self._cells_s = frame.sampler.scene_cells().ravel(), time_s
         before, self._points = self._points, frame.sampler.scene_points()
         changed = np.count_nonzero(before != self._points) / before.size if before.shape == self._points.shape else 1.0
-        visible, scale = [face for face in faces if face.visible], self.size_px[0] / frame.width
-        contexts = np.empty((len(visible), CONTEXT_SIZE), np.float32)
-        contexts[:, FRAME_INTERVAL], contexts[:, CHANGED], contexts[:, CELLS] = interval_s, changed, self._cells
-        for face, context in zip(visible, contexts, strict=True):
-            context[POSE] = face.x_px * scale, face.y_px * scale, face.size_px * scale, self._rolls_rad[face.face_id]
-            context[SHOULDERS], context[BACKDROP] = self._shoulders[face.face_id].follow(frame, face, time_s)
-        return {face.face_id: contexts[index] for index, face in enumerate(visible)}
+        scale, contexts = self.size_px[0] / frame.width, {}
+        for face in faces:
+            if face.visible:
+                # An upside-down face sways between half a turn one way and the other.
+                roll_rad = self._rolls_rad[face.face_id]
+                roll_rad = self._rolls_rad[face.face_id] = roll_rad + math.remainder(face.roll_rad - roll_rad, math.tau)
+                pose = face.x_px * scale, face.y_px * scale, face.size_px * scale, roll_rad
+                shoulders, backdrop = self._shoulders[face.face_id].follow(frame, face, time_s)
+                context = contexts[face.face_id] = np.empty(CONTEXT_SIZE, np.float32)
+                context[POSE], context[SHOULDERS], context[BACKDROP] = pose, shoulders, backdrop
+                context[FRAME_INTERVAL], context[CHANGED], context[CELLS] = interval_s, changed, self._cells
+        return contexts
 
-    def _unwrapped_roll_rad(self, face: Face) -> float:
-        """An upside-down face sways between half a turn one way and the other."""
-        before_rad = self._rolls_rad.get(face.face_id, 0.0)
-        return before_rad + math.remainder(face.roll_rad - before_rad, math.tau)
+    def _regroup(self, frame: Frame, faces: Sequence[Face]) -> None:
+        if not any(face.face_id in self._shoulders for face in faces):
+            self.size_px = frame.width, frame.height
+        self._shoulders = {face.face_id: self._shoulders.get(face.face_id) or Shoulders() for face in faces}
+        self._rolls_rad = {face.face_id: self._rolls_rad.get(face.face_id, 0.0) for face in faces}
