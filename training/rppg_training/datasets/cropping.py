@@ -3,6 +3,7 @@
 import os
 from array import array
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,7 +13,6 @@ from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.faces.crop import crop_faces
 from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.streaming.resampling import Bridge
-from rppg_edge.support.arrays import Floats
 from rppg_training.datasets.cache import CROP_TYPE, STEPS_PER_LEVEL, CachedRecording
 from rppg_training.datasets.labels import Labels
 from rppg_training.datasets.recording import Recording, UnusableRecordingError
@@ -22,7 +22,7 @@ def crop_recording(recording: Recording, spec: StreamSpec, detector: str, crops_
     """Write the crops as they come, so memory holds one frame and 12 bytes for each earlier one."""
     labels = recording.read_labels()
     tracker = FaceTracker(detector, max_faces=1)
-    bridges: dict[int, Bridge[Floats]] = {}
+    bridges: dict[int, Bridge[Any]] = {}
     times_s, tracks = array("d"), array("i")
     previous_s, count = -np.inf, 0
     with crops_path.open("wb") as file:
