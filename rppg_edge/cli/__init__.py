@@ -85,4 +85,5 @@ def main() -> None:
         click.echo(f"Error: {cause}", err=True)
         sys.exit(1)
     finally:
-        gc.freeze()  # or Python would search every library's objects for cycles, only to exit
+        if "triton" not in sys.modules:  # which torch loads, and which would list its frozen objects as leaks
+            gc.freeze()  # or Python would search every library's objects for cycles, only to exit

@@ -2,6 +2,8 @@
 
 import copy
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -77,3 +79,9 @@ def test_large_weights_go_beside_the_model_and_are_found_again(tmp_path, monkeyp
     weights.unlink()
     with pytest.raises(ModelError, match=f"{name}, which is missing"):
         open_engine(model)
+
+
+def test_a_command_that_loaded_triton_ends_without_a_list_of_leaks():
+    pytest.importorskip("triton")
+    program = "import triton; from rppg_edge.cli import main; main()"
+    assert subprocess.run([sys.executable, "-c", program, "--version"], capture_output=True, check=True).stderr == b""
