@@ -3,6 +3,7 @@
 import inspect
 import re
 import sys
+import warnings
 from enum import Enum
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 def build(trt, cache, *models):
     """The product's own rewrite and build code, with NVIDIA's parser and builder as `tensorrt`."""
     sys.modules["tensorrt"] = trt
+    warnings.filterwarnings("ignore", ".*Timing cache operations are no-ops in TensorRT-RTX")  # TensorRT keeps them
     from rppg_edge.engines.cuda.batches import batch_sizes_for
     from rppg_edge.engines.cuda.builder import build_plan
     from rppg_edge.engines.cuda.rewrites import graph_for_tensorrt
