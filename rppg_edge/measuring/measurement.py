@@ -133,6 +133,8 @@ def play(
     frames, size_px, crowded = 0, None, False
     for frame, time_s in source.until(limit_s):
         readings = monitor.push(frame, time_s)
+        if size_px and size_px != (frame.width, frame.height):
+            summaries.rescale(frame.width / size_px[0], frame.height / size_px[1])
         frames, size_px = frames + 1, (frame.width, frame.height)
         guidance = guide.update(frame, time_s, monitor.faces, readings)
         if not monitor.faces:

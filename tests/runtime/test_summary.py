@@ -4,7 +4,7 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from rppg_edge import Reading, Status
+from rppg_edge import Missing, Reading, Status
 from rppg_edge.measuring.summary import Summaries
 
 
@@ -31,20 +31,58 @@ def test_every_ok_reading_is_enough():
     assert summarise(*[72] * 9, confidence=0.85).heart_rate_bpm == 72
 
 
+def of_rates(rates_bpm, **slow):
+    """The summary of a face whose true rate in each second is given, and whose readings are means of up to 10 s."""
+    summaries = Summaries()
+    for second in range(1, len(rates_bpm) + 1):
+        values = {name: value for name, (value, seconds) in slow.items() if second in seconds}
+        why = {} if values else {"rmssd_ms": "too_short" if second < 25 else Missing.SIGNAL_UNCLEAR}
+        mean_bpm = np.mean(rates_bpm[max(second - 10, 0) : second])
+        rated = Reading(0, second, Status.OK, mean_bpm, 0.9, why_missing=why, **values)
+        summaries.add(rated if second >= 5 else Reading(0, second, Status.WARMING_UP))
+    return summaries.faces()[0]
+
+
 def test_two_plateaus_give_their_mean_and_range():
-    face = summarise(*[70] * 10, *[110] * 30)
-    assert (face.heart_rate_bpm, face.lowest_bpm, face.highest_bpm, face.trusted_s) == (100, 70, 110, 40)
+    face = of_rates([70] * 15 + [110] * 45)
+    assert face.heart_rate_bpm == pytest.approx(100, abs=0.4)
+    assert (face.lowest_bpm, face.highest_bpm, face.trusted_s) == (70, 110, 60)
+
+
+@pytest.mark.parametrize("seconds", [8, 10, 12, 15, 25])
+def test_a_short_clips_first_seconds_count_once(seconds):
+    rates_bpm = 60 + 2 * np.arange(seconds)
+    face = of_rates(rates_bpm)
+    assert (face.heart_rate_bpm, face.trusted_s) == (pytest.approx(rates_bpm.mean(), abs=0.01), seconds)
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_it_is_the_mean_of_the_runs_of_three(seed):
+def test_the_trusted_seconds_are_those_in_the_windows_of_runs_of_three(seed):
     rng = np.random.default_rng(seed)
-    items = [rng.uniform(50, 150) if rng.random() < 0.7 else Status.NO_PULSE for _ in range(80)]
-    runs = [list(run) for failed, run in groupby(items, lambda item: item is Status.NO_PULSE) if not failed]
-    trusted = [rate for run in runs if len(run) >= 3 for rate in run]
+    items = [rng.uniform(50, 150) if rng.random() < 0.55 else Status.NO_PULSE for _ in range(120)]
+    runs = [list(run) for _, run in groupby(enumerate(items, 5), lambda pair: pair[1] is Status.NO_PULSE)]
+    trusted = dict(pair for run in runs if len(run) >= 3 and run[0][1] is not Status.NO_PULSE for pair in run)
+    seconds = {second for end in trusted for second in range(max(end - 10, 0), end)}
     face = summarise(*items)
-    assert face.heart_rate_bpm == pytest.approx(np.mean(trusted), abs=0.01)
-    assert (face.lowest_bpm, face.highest_bpm, face.trusted_s) == (min(trusted), max(trusted), len(trusted))
+    assert face.trusted_s == len(seconds)
+    assert (face.lowest_bpm, face.highest_bpm) == (min(trusted.values()), max(trusted.values()))
+    assert face.lowest_bpm < face.heart_rate_bpm < face.highest_bpm
+
+
+@pytest.mark.parametrize(
+    ("seconds", "given", "rmssd_ms", "why"),
+    [
+        (20, (), None, "too_short"),
+        (30, range(26, 31), 30, None),
+        (60, (), None, "signal_unclear"),
+        (60, range(26, 30), None, "signal_unclear"),
+        (300, range(26, 90), None, "signal_unclear"),
+        (300, range(100, 300), 30, None),
+    ],
+)
+def test_hrv_must_cover_most_of_the_trusted_time(seconds, given, rmssd_ms, why):
+    face = of_rates([70] * seconds, rmssd_ms=(30, given))
+    assert (face.rmssd_ms, face.why_missing.get("rmssd_ms")) == (rmssd_ms, why)
 
 
 def test_asking_for_a_summary_does_not_change_it():
