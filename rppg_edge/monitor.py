@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +21,6 @@ from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.frames import Frame, FrameData
 from rppg_edge.readings import BoxId, Reading, Status
 from rppg_edge.streaming.clock import StreamClock, Tick
-from rppg_edge.streaming.crops import SMALL_PX
 from rppg_edge.streaming.face_stream import EARLY_S, FaceStream, Look, PulseListener
 from rppg_edge.streaming.freezing import FreezeWatch
 from rppg_edge.support.stages import StageTimer, untimed
@@ -167,8 +165,7 @@ class Monitor:
             self._origin_s = time_s
         for face in self.faces:
             if face.face_id not in self._streams:
-                manifest = replace(self.engine.manifest, spec=replace(spec, crop_px=SMALL_PX))
-                make_reader = partial(self.make_reader, manifest, self._contexts.size_px)
+                make_reader = partial(self.make_reader, self.engine.manifest, self._contexts.size_px)
                 self._streams[face.face_id] = FaceStream(self.engine, face, time_s, self._origin_s, make_reader)
             stream = self._streams[face.face_id]
             stream.face, stream.is_stalled = face, self._freeze.is_stalled(face.face_id)

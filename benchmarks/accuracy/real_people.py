@@ -1,15 +1,16 @@
-"""Real people, second by second, beside open-rppg: painted pulses on moving faces, and UBFC-rPPG's own pulses.
+"""Real people, second by second, beside open-rppg.
 
-    python -m benchmarks.accuracy.real_people PAINTED RATES UBFC [--model M] [--alone]
+    python -m benchmarks.accuracy.real_people FOLDER... [--model M] [--alone]
 
-PAINTED holds videos and `expected.json`, as {"clip.mkv": {"heart_rate_bpm": 72}}.
-RATES holds `expected.json`, as {"subject3": {"mean_bpm": 98.1, "by_second": {"6": 97.5}}}: a finger's rate over the
-10 s before each second. UBFC holds `subject3/vid.mp4`. open-rppg is installed into an environment of its own, once.
+Each folder holds videos and `expected.json`. That gives a steady rate, as {"clip.mkv": {"heart_rate_bpm": 72}}, or a
+finger's rate over the 10 s before each second, as {"subject3": {"by_second": {"6": 97.5}}}. A name that is a folder
+stands for its `vid.mp4`. open-rppg is installed into an environment of its own, once.
 """
 
 import json
 import subprocess
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import click
@@ -36,6 +37,7 @@ class Answers:
     by_second: dict[int, float]
     summary_bpm: float | None
     ids: int | None = None
+    readings: dict | None = None
 
 
 def ours(clip, model):
@@ -46,7 +48,9 @@ def ours(clip, model):
         (r for face in result.faces for r in face.readings), key=lambda r: -abs(r.time_s - round(r.time_s))
     )
     # Of two readings about one second, the nearer comes last and stands.
-    return Answers({round(r.time_s): r.heart_rate_bpm for r in readings}, result.heart_rate_bpm, len(result.faces))
+    nearest = {round(r.time_s): r for r in readings}
+    rates_bpm = {second: reading.heart_rate_bpm for second, reading in nearest.items()}
+    return Answers(rates_bpm, result.heart_rate_bpm, len(result.faces), nearest)
 
 
 def open_rppg(python, clips):
@@ -75,28 +79,48 @@ def print_row(name, clips, answers):
     )
 
 
+def print_calibration(scored):
+    """Of (confidence, error in bpm) pairs."""
+    confidence, error_bpm = np.array(scored).reshape(-1, 2).T
+    for low, high in pairwise((0.8, 0.9, 0.97, 1.001)):
+        right = error_bpm[(confidence >= low) & (confidence < high)] <= RIGHT_BPM
+        print(f"    confidence {low}-{min(high, 1)}: {right.sum()} of {len(right)} right")
+
+
+def print_details(clips, answers):
+    pairs = [
+        (given.readings[s], bpm)
+        for clip, given in zip(clips, answers, strict=True)
+        for s, bpm in clip.by_second.items()
+        if s in given.readings
+    ]
+    print(f"    irregular_rhythm: {sum(reading.status == 'irregular_rhythm' for reading, _ in pairs)} of {len(pairs)}")
+    print_calibration([(r.confidence, abs(r.heart_rate_bpm - bpm)) for r, bpm in pairs if r.heart_rate_bpm])
+
+
+def clips_in(folder):
+    for name, truth in json.loads((folder / "expected.json").read_text()).items():
+        path = folder / name / "vid.mp4" if (folder / name).is_dir() else folder / name
+        if "heart_rate_bpm" in truth:
+            yield Clip(path, truth["heart_rate_bpm"])
+        elif by_second := {int(second): bpm for second, bpm in truth["by_second"].items()}:
+            yield Clip(path, truth.get("mean_bpm") or np.mean(list(by_second.values())), by_second)
+
+
 @click.command(help=__doc__)
-@click.argument("painted", type=FOLDER)
-@click.argument("rates", type=FOLDER)
-@click.argument("ubfc", type=FOLDER)
+@click.argument("folders", type=FOLDER, nargs=-1, required=True)
 @click.option("--model", default="lite")
 @click.option("--alone", is_flag=True, help="Leave open-rppg out.")
 @click.option("--each", is_flag=True, help="A row for each clip, too.")
 @click.option("--environments", type=FOLDER, help="Where open-rppg is kept.  [default: the user's cache folder]")
-def main(painted, rates, ubfc, model, alone, each, environments):
-    steady, fingers = (json.loads((folder / "expected.json").read_text()).items() for folder in (painted, rates))
-    sets = {
-        "Painted": [Clip(painted / name, truth["heart_rate_bpm"]) for name, truth in steady],
-        "UBFC-rPPG": [
-            Clip(ubfc / name / "vid.mp4", truth["mean_bpm"], {int(s): bpm for s, bpm in truth["by_second"].items()})
-            for name, truth in fingers
-        ],
-    }
+def main(folders, model, alone, each, environments):
+    sets = {folder.name: list(clips_in(folder)) for folder in folders}
     python = None if alone else install((environments or cache_dir("peers")) / "open-rppg", PEERS["open-rppg"])
     print("| | Seconds within 3 bpm | Answers over 5 bpm off | MAE | Summaries within 3 bpm | One id |")
     for name, clips in sets.items():
         answers = [ours(clip, model) for clip in clips]
         print_row(f"{name}: rppg-edge", clips, answers)
+        print_details(clips, answers)
         for clip, given in zip(clips, answers, strict=True) if each else ():
             print_row(f"... {clip.path.parent.name}/{clip.path.name}", [clip], [given])
         if python:

@@ -1,11 +1,10 @@
 """Heart rate, HRV and breathing against the BIDMC patients' monitor, ECG and marked breaths.
 
-    python -m benchmarks.accuracy.vitals DATA                  # their finger pulse, straight into the vitals code
+    python -m benchmarks.accuracy.vitals DATA                  # their finger pulse, straight into HRV and breathing
     python -m benchmarks.accuracy.vitals DATA --video          # the same pulse painted on portraits, through Monitor
     python -m benchmarks.accuracy.vitals DATA --video --placed # beats placed with a healthy adult's variability
 
-DATA holds bidmc/NN.npz and portraits/. The rules for HRV and breathing were tuned on every other record; the rest
-are "held out". Those for irregular rhythms were set on all of them.
+DATA holds bidmc/NN.npz and portraits/. Every second record is "held out": nothing is trained or fitted on it.
 """
 
 import argparse
@@ -20,11 +19,10 @@ from benchmarks.accuracy.clips import unseen_portraits
 from rppg_edge.monitor import Monitor
 from rppg_edge.painting import paint_pulse, pulse_wave
 from rppg_edge.vitals.beats import find_beats
-from rppg_edge.vitals.evidence import count_cycles
 from rppg_edge.vitals.hrv import estimate_hrv
 from rppg_edge.vitals.respiration import estimate_respiration_bpm
-from rppg_edge.vitals.rhythm import Rhythm
-from rppg_edge.vitals.spectrum import estimate_rate_bpm, snr_db
+from rppg_edge.vitals.spectrum import estimate_rate_bpm
+from rppg_training.synthetic.recorded import r_peaks_s, uneven_share
 
 RATE_HZ, RECORD_HZ = 30, 125
 SHORT_S, LONG_S, HOP_S = 10, 60, 10
@@ -42,8 +40,7 @@ class Record:
     @property
     def regular(self) -> bool:
         """Fewer than 2% of intervals differ by a fifth from the one before."""
-        intervals_s = np.diff(self.beats_s)
-        return np.mean(np.abs(np.diff(intervals_s)) > 0.2 * intervals_s[:-1]) < 0.02
+        return uneven_share(self.beats_s) < 0.02
 
     def truth(self, end_s: int, window_s: int) -> list[float]:
         intervals_ms, breath_lengths_s = (
@@ -58,23 +55,12 @@ class Record:
         return [rate_bpm, *hrv, 60 / breath_lengths_s.mean() if breath_lengths_s.size else np.nan]
 
 
-def r_peaks_s(ecg, rate_bpm):
-    """At 1 kHz: the QRS band's envelope finds each complex, and the median complex times it."""
-    band = signal.butter(2, (6, 30), "band", fs=RECORD_HZ, output="sos")
-    qrs = signal.resample_poly(signal.sosfiltfilt(band, ecg), 1000, RECORD_HZ)
-    envelope = np.abs(signal.hilbert(qrs))
-    peaks, _ = signal.find_peaks(envelope, 0.4 * np.percentile(envelope, 98), distance=30_000 / rate_bpm)
-    peaks = peaks[(peaks > 150) & (peaks < len(qrs) - 150), None]
-    match = signal.correlate(qrs, np.median(qrs[peaks + np.arange(-60, 61)], axis=0), "same")
-    return (peaks[:, 0] - 40 + match[peaks + np.arange(-40, 41)].argmax(axis=1)) / 1000
-
-
 def patients(folder: Path):
     for index, path in enumerate(sorted(folder.glob("*.npz"))):
         data = np.load(path)
         pulse = signal.resample_poly(data["ppg"] - data["ppg"].mean(), RATE_HZ, RECORD_HZ).astype(float)
-        beats_s = r_peaks_s(data["ecg"], np.nanmedian(data["hr_bpm"]))
-        yield Record("held out" if index % 2 else "tuned on", pulse, data["hr_bpm"], beats_s, data["breath_s"])
+        beats_s = r_peaks_s(data["ecg"], RECORD_HZ, np.nanmedian(data["hr_bpm"]))
+        yield Record("held out" if index % 2 else "fitted on", pulse, data["hr_bpm"], beats_s, data["breath_s"])
 
 
 def placed(count: int, seconds: int):
@@ -93,24 +79,12 @@ def placed(count: int, seconds: int):
 
 
 def from_finger(record: Record, ends_s, window_s: int):
-    """The finger stands in for both the model's output and the skin, and its SNR for the confidence."""
-    rhythm = Rhythm(RATE_HZ)
-    for end_s in range(SHORT_S, ends_s[-1] + 1):
-        recent = record.pulse[(end_s - SHORT_S) * RATE_HZ : end_s * RATE_HZ]
-        peak_bpm = estimate_rate_bpm(recent, RATE_HZ)
-        if peak_bpm is None:
-            continue
-        irregular = rhythm.is_irregular(recent, -np.outer(recent, np.ones(3)), peak_bpm, end_s)
-        if end_s not in ends_s:
-            continue
-        if irregular or snr_db(recent, RATE_HZ, peak_bpm) < 0:
-            yield [None] * len(WRONG)
-            continue
+    """HRV and breathing of a perfect pulse. There is no picture to judge, so no heart rate is given."""
+    for end_s in ends_s:
         pulse = record.pulse[(end_s - window_s) * RATE_HZ : end_s * RATE_HZ]
-        rate_bpm, *_ = count_cycles(recent, RATE_HZ, peak_bpm)
-        beats_s = find_beats(pulse, RATE_HZ, rate_bpm)
+        beats_s = find_beats(pulse, RATE_HZ, estimate_rate_bpm(pulse[-SHORT_S * RATE_HZ :], RATE_HZ) or 60)
         hrv = estimate_hrv(pulse, RATE_HZ, beats_s) or (None, None)
-        yield [rate_bpm, *hrv, estimate_respiration_bpm(pulse, RATE_HZ, beats_s)]
+        yield [None, *hrv[:2], estimate_respiration_bpm(pulse, RATE_HZ, beats_s)]
 
 
 def from_video(record: Record, ends_s, portrait, options):
@@ -128,6 +102,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--video", action="store_true")
     parser.add_argument("--placed", action="store_true")
+    parser.add_argument("--held-out", action="store_true", help="only that half")
     parser.add_argument("--model", default="lite")
     parser.add_argument("--seconds", type=int, default=239, help="of each record")
     parser.add_argument(
@@ -142,6 +117,8 @@ def main() -> None:
     ends_s = range(options.window, options.seconds + 1, HOP_S)
     errors = defaultdict(list)
     for index, record in enumerate(records):
+        if options.held_out and record.group != "held out":
+            continue
         if options.video:
             answers = from_video(record, ends_s, portraits[index % len(portraits)], options)
         else:

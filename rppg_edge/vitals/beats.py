@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rppg_edge.support.arrays import Flags, Floats
-from rppg_edge.vitals import policy
 from rppg_edge.vitals.gaps import parts_of
 
 # Where a beat is read, in periods from its crest. Most points lie on the rise, which follows the heart most closely.
@@ -17,6 +16,11 @@ _TREND = np.linalg.qr(np.vander(_PHASES, 2))[0]
 _WITHOUT_TREND = np.eye(len(_PHASES)) - _TREND @ _TREND.T
 _SLOPE = np.gradient(np.eye(len(_PHASES)), _PHASES, axis=1)
 _MIN_BEATS = 3
+FEWEST_BEATS, LEAST_NORMAL_SHARE = 17, 0.85  # for HRV or breathing
+# The usual limits for a normal beat: its height over the mean beat's, and its interval's change from the last.
+_HEIGHT_SHARES, _INTERVAL_SHARE = (0.4, 2.0), 0.2
+# A beat is misshapen beyond this many times the typical misfit, plus this share of its power.
+_MISFIT_TIMES, _HARMLESS_MISFIT_SHARE = 3.0, 0.01
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class BeatFit:
     @property
     def plausible(self) -> Flags:
         """Which beats are neither faint nor outsized."""
-        return (self.heights > policy.FAINTEST_BEAT_SHARE) & (self.heights < policy.TALLEST_BEAT_SHARE)
+        return (self.heights > _HEIGHT_SHARES[0]) & (self.heights < _HEIGHT_SHARES[1])
 
 
 def find_beats(pulse: Floats, rate_hz: float, heart_rate_bpm: float) -> Floats:
@@ -84,7 +88,7 @@ def fit_beats(pulse: Floats, rate_hz: float, beat_times_s: Floats) -> BeatFit | 
         delays_s=delays_s,
         heights=heights,
         levels=beats.sum(axis=1) / np.sqrt(len(_PHASES) * shape_power),
-        well_shaped=misfits < policy.MISFIT_TIMES * typical_misfit + policy.HARMLESS_MISFIT_SHARE * shape_power,
+        well_shaped=misfits < _MISFIT_TIMES * typical_misfit + _HARMLESS_MISFIT_SHARE * shape_power,
         beside_gap=np.convolve(spans_gap, [1, 1]) > 0,
         period_s=period_s,
         height_noise=float(np.sqrt(typical_misfit / freedom * slope_power / determinant)),
@@ -95,7 +99,7 @@ def fit_beats(pulse: Floats, rate_hz: float, beat_times_s: Floats) -> BeatFit | 
 def normal_beats(beat_times_s: Floats, fit: BeatFit) -> Flags:
     """Which beats belong to a steady rhythm: not early, late, faint or outsized, nor beside such an interval."""
     intervals_s = np.diff(beat_times_s)
-    jumps = np.abs(np.diff(intervals_s)) > policy.NORMAL_INTERVAL_SHARE * fit.period_s
+    jumps = np.abs(np.diff(intervals_s)) > _INTERVAL_SHARE * fit.period_s
     normal = fit.plausible & ~fit.beside_gap
     normal[1:-1] &= ~jumps
     return normal

@@ -1,146 +1,221 @@
-"""How far a window of a model's output supports its own rate."""
+"""What speaks for and against each rhythm of a window, as named numbers. The judge decides what they are worth.
+
+Nothing here is a threshold. The constants only keep a number in a range that the judge has met.
+"""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from rppg_edge.errors import ModelError
-from rppg_edge.support.arrays import Flags, Floats
-from rppg_edge.vitals.spectrum import Spectrum, estimate_rate_bpm, fundamental
+from rppg_edge.support.arrays import Floats
+from rppg_edge.vitals.places import Places
+from rppg_edge.vitals.spectrum import BAND_BPM, Spectrum, smoothed
+from rppg_edge.vitals.tones import Cycles, count_cycles, remove_tones
+from rppg_edge.vitals.window import COLOUR, GREEN, KEYFRAMES, OUTPUT, POSE, ROOM, UNREST, Window
 
-# For models whose output has no meaningful size. Both are fitted on POS, by benchmarks/accuracy/calibrate_pos.py.
-_UNCALIBRATED = {"bias": -2.715, "snr": 2.642, "rival": -2.247, "drift": -0.187, "length": -0.484, "skin": 1.909}
-_SKIN_ALONE = {"bias": -5.639, "length": -0.496, "skin": 2.344}
+Evidence = dict[str, float]
 
-
-def skin_weights(crop_px: int, crop_margin: float) -> Floats:
-    """Weights over a crop's flattened pixels that average the cheeks, nose and forehead."""
-    line = (np.arange(crop_px) + 0.5 - crop_px / 2) * (crop_margin / crop_px)
-    x, y = np.meshgrid(line, line)
-    inside = np.exp(-((x / 0.3) ** 4)) * (np.exp(-(((y - 0.08) / 0.11) ** 4)) + np.exp(-(((y + 0.36) / 0.09) ** 4)))
-    weights: Floats = (inside / inside.sum()).astype(np.float32).ravel()
-    return weights
+_MOST_RHYTHMS, _FAINTEST_SHARE = 2, 0.06  # of the strongest one's power
+_MULTIPLES = {"third": 1 / 3, "half": 1 / 2, "one_and_a_half": 3 / 2, "double": 2, "triple": 3}
+_RATIOS = np.array([1, *_MULTIPLES.values()])
+_PULSE_ROWS = {"output": OUTPUT, "green": GREEN, "colour": COLOUR}
+# What a weaker rhythm is told of the strongest, since it may be the pulse only if that one is not.
+_OF_STRONGEST = (
+    "sway",
+    "sway_prominence",
+    "room_lit",
+    "eyes",
+    "around",
+    "band",
+    "red",
+    "keyframes_lock",
+    "colour_prominence",
+)
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """What a window would be reported as, before any guard has had its say."""
-
-    peak_bpm: float
-    rate_bpm: float  # the mean over the window, which is what a reading gives
-    evidence: dict[str, float]
+class Rhythm:
+    rate_bpm: float
+    pulse: Floats  # the window's output, less any stronger rhythm that is not its own harmonic
+    evidence: Evidence
 
 
-def assess(
-    pulse: Floats,
-    skin_rgb: Floats | None,
-    rate_hz: float,
-    seen: Flags | None = None,
-    spectrum: Spectrum | None = None,
-    weighed: Collection[str] = (),
-) -> Candidate | None:
-    """None for a flat window. Calibrations are fitted on this, so that they weigh what the runtime computes.
-
-    If `weighed` names any features, the costly ones that it does not name are left out.
-    """
-    spectrum = spectrum or Spectrum(pulse, rate_hz, seen)
-    if not (peaks := spectrum.peaks()):
-        return None
-    peak_bpm, _ = fundamental(peaks, spectrum.resolution_bpm)
-    rate_bpm, scatter_bpm, weakest = count_cycles(pulse, rate_hz, peak_bpm, seen)
-    evidence = gather_evidence(pulse, spectrum, peak_bpm, skin_rgb, rate_hz, seen, weighed)
-    evidence |= {"slip": math.log1p(abs(rate_bpm - peak_bpm)), "scatter": math.log1p(scatter_bpm), "weakest": weakest}
-    evidence["follows"] = 0.0  # 1 where the rate continues a known one, which one window cannot tell
-    return Candidate(peak_bpm, rate_bpm, evidence)
-
-
-def count_cycles(
-    pulse: Floats, rate_hz: float, peak_bpm: float, seen: Flags | None = None
-) -> tuple[float, float, float]:
-    """The rate's mean and standard deviation over the window, and its weakest beat's height over the typical one's.
-
-    A tapered spectrum's peak favours the window's middle, and lags a rate that moves. The phase does neither.
-    """
-    seen = np.ones(len(pulse), bool) if seen is None else seen
-    period = 60 * rate_hz / peak_bpm
-    turned = (pulse - pulse[seen].mean()) * seen * np.exp(-2j * np.pi / period * np.arange(len(pulse)))
-    reach = round(3 * period)
-    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / period) ** 2)
-    sums, counts = (np.convolve(signal, kernel)[reach:-reach] for signal in (turned, seen))
-    phasors = sums / (counts + 1e-9)
-    turns = (phasors[1:] * phasors[:-1].conj())[seen[1:] & seen[:-1]]
-    powers = np.abs(turns) + 1e-30
-    # Where the pulse fades its phase means little; where it swells, that is no reason to count it twice.
-    weights = np.minimum(powers / np.sort(powers)[len(powers) // 2], 1)
-    offsets_bpm = np.angle(turns) * (60 * rate_hz / (2 * np.pi))
-    mean_bpm = float(offsets_bpm @ weights / weights.sum())
-    return peak_bpm + mean_bpm, math.sqrt((offsets_bpm - mean_bpm) ** 2 @ weights / weights.sum()), weights.min() ** 0.5
+def rhythms_of(window: Window) -> Iterator[Rhythm]:
+    """The strongest peaks of the output's spectrum, in order. Each costs work only when it is asked for."""
+    if not (peaks := window.spectra.peaks()):
+        return
+    places, setting = Places(window), _setting(window)
+    past = Spectrum(window.earlier, window.rate_hz) if len(window.earlier) > window.rate_hz else None
+    strongest = dict.fromkeys(_OF_STRONGEST, 0.0)
+    for rank, (peak_bpm, power) in enumerate(peaks[:_MOST_RHYTHMS]):
+        if power < _FAINTEST_SHARE * peaks[0][1]:
+            return
+        stronger_bpm = [rate_bpm for rate_bpm, _ in peaks[:rank]]
+        alone = remove_tones(window.traces[OUTPUT], window.rate_hz, stronger_bpm, window.seen)
+        cycles = count_cycles(alone, window.rate_hz, peak_bpm, window.seen)
+        period = 60 * window.rate_hz / peak_bpm
+        waves = window.traces[: ROOM + 2] - smoothed(window.traces[: ROOM + 2], 0.6 * period)
+        evidence = (
+            setting
+            | _strength(window, peaks, rank)
+            | _in_each_trace(window.spectra, peak_bpm)
+            | _steadiness(cycles, peak_bpm, window.rate_hz)
+            | _shape(waves * window.seen, cycles, window.skin)
+            | _unevenness(smoothed(waves[:ROOM], min(window.rate_hz / 20, period / 9)) * window.seen, period)
+            | _continuity(window, past, peak_bpm)
+            | places.evidence(peak_bpm, stronger_bpm)
+            | {f"strongest_{name}": value for name, value in strongest.items()}
+        )
+        if not rank:
+            strongest = {name: evidence[name] for name in _OF_STRONGEST}
+        reach_bpm = window.spectra.resolution_bpm
+        foreign_bpm = [bpm for bpm in stronger_bpm if abs(bpm - round(bpm / peak_bpm) * peak_bpm) > reach_bpm]
+        yield Rhythm(cycles.rate_bpm, remove_tones(window.pulse, window.rate_hz, foreign_bpm, window.seen), evidence)
 
 
-def gather_evidence(
-    pulse: Floats,
-    spectrum: Spectrum,
-    rate_bpm: float,
-    skin_rgb: Floats | None,
-    rate_hz: float,
-    seen: Flags | None = None,
-    weighed: Collection[str] = (),
-) -> dict[str, float]:
-    """Named features of a window. Stored models weigh them by name, so a name's meaning never changes."""
-    power = spectrum.at(rate_bpm)
-    apart_bpm = spectrum.resolution_bpm
-    others = (
-        other
-        for other_bpm, other in spectrum.peaks()
-        if abs(other_bpm - rate_bpm) > 1 and abs(other_bpm - 2 * rate_bpm) > apart_bpm
-    )
-    seen = np.ones(len(pulse), bool) if seen is None else seen
-    places = np.flatnonzero(seen)
-    strength = math.sqrt(power + spectrum.at(2 * rate_bpm))
-    evidence = {
-        "bias": 1.0,
-        "strength": min(strength, 1.5),
-        "log_strength": math.log(min(strength, 1.5) + 0.02),
-        "snr": min(spectrum.snr_db(rate_bpm), 15) / 10,
-        # The next strongest rhythm's amplitude over this one's.
-        "rival": math.sqrt(min(next(others, 0.0) / power, 2)),
-        "length": math.log(len(places) / rate_hz / 10),
+def _log(value: float, least: float, most: float) -> float:
+    return math.log(least + min(value, most))
+
+
+def _setting(window: Window) -> Evidence:
+    seen_count = int(window.seen.sum())
+    return {
+        "is_sized": float(window.is_sized),
+        "length": math.log(min(seen_count / window.rate_hz, 10)),
+        "seen_share": seen_count / len(window.seen),
+        "restlessness": _log(window.restlessness, 1e-3, 0.1),
+        "unrest": _log(float(window.unrest.mean()), 0.1, 5),
+        "changed": float(window.changed.mean()),
+        "keyframe_size": _log(float(window.spectra.between(*BAND_BPM)[KEYFRAMES].max()) ** 0.5, 0.003, 1),
     }
-    if not weighed or "drift" in weighed:
-        count = round(0.6 * len(places))
-        ends = slice(places[count - 1] + 1), slice(places[-count], None)
-        parts_bpm = (_nearest_rate_bpm(pulse[end], rate_hz, rate_bpm, seen[end]) for end in ends)
-        evidence["drift"] = math.log1p(max(abs(part_bpm - rate_bpm) for part_bpm in parts_bpm))
-    if skin_rgb is not None and (not weighed or "skin" in weighed):
-        evidence["skin"] = math.log1p(min(_prominence_in_skin(skin_rgb, rate_hz, rate_bpm, seen), 200))
-    return evidence
 
 
-def confidence(evidence: Mapping[str, float], calibration: Mapping[str, float]) -> float:
-    if unknown := calibration.keys() - evidence.keys():
-        raise ModelError(f"the model's calibration uses {', '.join(sorted(unknown))}; upgrade rppg-edge to run it")
-    if calibration:
-        return _logistic(evidence, calibration)
-    # A network can draw a clean wave from noise, which POS cannot, so the skin's own colour must convince too.
-    return min(_logistic(evidence, _SKIN_ALONE), _logistic(evidence, _UNCALIBRATED))
+def _strength(window: Window, peaks: list[tuple[float, float]], rank: int) -> Evidence:
+    (peak_bpm, power), spectra = peaks[rank], window.spectra
+    rivals = (
+        other
+        for number, (bpm, other) in enumerate(peaks)
+        if number != rank and abs(bpm - max(round(bpm / peak_bpm), 2) * peak_bpm) > spectra.resolution_bpm
+    )
+    size = math.sqrt(power) if window.is_sized else 0.0
+    return {
+        "rate": math.log(peak_bpm / 80),
+        "slow": max(55 - peak_bpm, 0) / 10,
+        "is_strongest": float(rank == 0),
+        "over_strongest": math.log(power / peaks[0][1]),
+        "rival": math.sqrt(min(next(rivals, 0.0) / power, 4)),
+        "snr": min(max(spectra.snr_db(peak_bpm), -10), 15),
+        "size": min(size, 1.5),
+        "log_size": _log(size, 0.05, 1.5) * window.is_sized,
+        "whole_size": min(float(window.pulse[window.seen].std()), 1.2) * window.is_sized,
+    }
 
 
-def _logistic(evidence: Mapping[str, float], weights: Mapping[str, float]) -> float:
-    return 0.5 + 0.5 * math.tanh(sum(weight * evidence[name] for name, weight in weights.items()) / 2)
+def _in_each_trace(spectra: Spectrum, rate_bpm: float) -> Evidence:
+    """How far the rhythm stands out of each trace, and whether it is a multiple or a part of another there."""
+    power = spectra.at(rate_bpm * _RATIOS)
+    own, half = power[:, 0], power[:, 2]
+    floor = spectra.floor(rate_bpm)
+    prominence, half_prominence = np.log1p(np.minimum([own / floor, half / spectra.floor(rate_bpm / 2)], 300)).tolist()
+    bands_bpm = {"slower": (22, BAND_BPM[0]), "top": BAND_BPM, "faster": (BAND_BPM[1], 400)}
+    others = np.hstack([power[:, 1:], np.array([spectra.between(*band).max(1) for band in bands_bpm.values()]).T])
+    ratios = np.log(np.minimum(others / own[:, None], 100) + 0.005).tolist()
+    evidence: Evidence = {}
+    for trace, row in _PULSE_ROWS.items():
+        evidence |= {
+            f"{trace}_{name}": ratio for name, ratio in zip([*_MULTIPLES, *bands_bpm], ratios[row], strict=True)
+        }
+    for trace, row in {**_PULSE_ROWS, "room": ROOM, "keyframes": KEYFRAMES, "unrest": UNREST, "sway": POSE}.items():
+        evidence[f"{trace}_prominence"] = prominence[row]
+        if row not in (ROOM, UNREST):
+            evidence[f"{trace}_half_prominence"] = half_prominence[row]
+    return evidence | {
+        "depth": _log(own[GREEN] ** 0.5, 1e-4, 0.05),
+        "colour_depth": _log(own[COLOUR] ** 0.5, 1e-4, 0.05),
+        "room_over_skin": _log((own[ROOM] / own[GREEN]) ** 0.5, 0.1, 3),
+        "sway": _log(own[POSE] ** 0.5, 1e-3, 0.1),
+        "half_sway": _log(half[POSE] ** 0.5, 2e-3, 0.1),
+        "keyframes": _log(own[KEYFRAMES] ** 0.5, 0.003, 1),
+    }
 
 
-def _prominence_in_skin(skin_rgb: Floats, rate_hz: float, rate_bpm: float, seen: Flags) -> float:
-    # Green over red: shading and white light cancel, and blood does not.
-    colour = np.log((skin_rgb[:, 1] + 1.0) / (skin_rgb[:, 0] + 1.0))
-    # Sensor noise is flat as it is, and drift once it is differenced. A pulse stands out of both.
-    spectra = Spectrum(colour, rate_hz, seen), Spectrum(np.diff(colour, prepend=colour[0]), rate_hz, seen)
-    return min(spectrum.at(rate_bpm) / (spectrum.floor(rate_bpm) + 1e-12) for spectrum in spectra)
+def _steadiness(cycles: Cycles, peak_bpm: float, rate_hz: float) -> Evidence:
+    heights = cycles.heights
+    return {
+        "slip": math.log1p(abs(cycles.rate_bpm - peak_bpm)),
+        "scatter": math.log1p(cycles.scatter_bpm),
+        "weakest": float(heights.min()),
+        "tallest": _log(float(heights.max()), 0, 5),
+        "newest": min(
+            float(heights[-round(rate_hz) :].mean()), 1.3
+        ),  # the past must not speak for a pulse that stopped
+    }
 
 
-def _nearest_rate_bpm(pulse: Floats, rate_hz: float, rate_bpm: float, seen: Flags) -> float:
-    found_bpm = estimate_rate_bpm(pulse, rate_hz, seen)
-    if found_bpm is None:
-        return 0.0
-    return min(found_bpm, found_bpm / 2, key=lambda option: abs(option - rate_bpm))
+def _shape(waves: Floats, cycles: Cycles, skin: Floats) -> Evidence:
+    """The mean beat of each trace. Two beats in one cycle, or a keyframe's step, have shapes that no one beat has."""
+    order = np.arange(1, 5)
+    sums = waves @ cycles.turns.conj()[:, None] ** order
+    locked = 2 * np.abs(sums) ** 2 / (np.einsum("ij,ij->i", waves, waves)[:, None] * np.abs(cycles.turns).sum() + 1e-30)
+    first = sums[:, :1] / (np.abs(sums[:, :1]) + 1e-30)
+    harmonics = (np.sqrt(locked) * np.exp(1j * np.angle(sums * first.conj() ** order))).tolist()
+    evidence = {"keyframes_lock": math.sqrt(locked[KEYFRAMES].sum())}
+    for trace, row in _PULSE_ROWS.items():
+        evidence[f"{trace}_lock"] = min(float(locked[row].sum()), 1)
+        for number, harmonic in enumerate(harmonics[row][1:3] if row != COLOUR else (), 2):
+            evidence |= {f"{trace}_cos{number}": harmonic.real, f"{trace}_sin{number}": harmonic.imag}
+    # How much of the skin's change comes at keyframes.
+    steps, keyframes = np.diff(skin), waves[KEYFRAMES, 1:]
+    shared = np.square(steps @ keyframes).sum() / (np.square(steps).sum() * (keyframes @ keyframes) + 1e-30)
+    in_step = {"green_in_step": first[GREEN, 0].real, "colour_in_step": first[COLOUR, 0].real}
+    return evidence | in_step | {"keyframe_steps": math.sqrt(shared)}
+
+
+def _unevenness(waves: Floats, period: float) -> Evidence:
+    """The output's beats, found one by one. Odd ones are the heart's own only if the skin plainly shows them too."""
+    products = waves @ waves.T
+    green, colour = (
+        products[OUTPUT, 1:] / np.sqrt(products[OUTPUT, OUTPUT] * products.diagonal()[1:] + 1e-60)
+    ).tolist()
+    wave = waves[OUTPUT]
+    turns = np.diff((np.diff(wave) > 0).astype(int))
+    starts, ends = np.flatnonzero(turns > 0) + 1, np.flatnonzero(turns < 0) + 1
+    ends = ends[ends > starts[0]] if len(starts) else starts
+    starts = starts[: len(ends)]
+    rises = (wave[ends] - wave[starts]) / (3 * wave.std() + 1e-30)
+    tall = rises > 0.4  # a dicrotic wave is lower
+    evidence = {
+        "green_agrees": green,
+        "colour_agrees": colour,
+        "small_rises": float(rises[~tall].sum() * period / len(wave)),
+    }
+    if tall.sum() < 3:
+        return evidence | {"miscount": -1.0, "odd_intervals": 1.0, "oddest_interval": 1.0, "odd_heights": 1.0}
+    intervals = np.diff((starts + ends)[tall] / 2)
+    changes = np.abs(np.diff(np.log(intervals)))
+    return evidence | {
+        "miscount": math.tanh(5 * math.log(period / intervals.mean())),
+        "odd_intervals": min(float(changes.mean()), 1),
+        "oddest_interval": min(float(changes.max()), 1),
+        "odd_heights": float(np.abs(np.diff(np.log(rises[tall]))).mean()),
+    }
+
+
+def _continuity(window: Window, past: Spectrum | None, rate_bpm: float) -> Evidence:
+    """How much of the output before this window was at this rate, at its half or double, or at any other."""
+    names = ("past_length", "past_size", "past_same", "past_near", "past_half", "past_double", "past_top")
+    if past is None:
+        return dict.fromkeys(names, 0.0)
+    total = float(past.between(*BAND_BPM).sum())
+    reaches = (1, 0.04), (1, 0.12), (0.5, 0.08), (2, 0.08)
+    shares = [
+        float(past.between(rate_bpm * times * (1 - share), rate_bpm * times * (1 + share)).sum())
+        for times, share in reaches
+    ]
+    top_bpm = next((bpm for bpm, _ in past.peaks()), 0.0)
+    shares.append(float(past.between(0.92 * top_bpm, 1.08 * top_bpm).sum()))
+    length = min(len(window.earlier) / window.rate_hz / 10, 1)
+    size = min(float(window.earlier.std()), 1.2) * window.is_sized
+    return dict(zip(names, [length, size, *(length * min(share / total, 1) for share in shares)], strict=True))

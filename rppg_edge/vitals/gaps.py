@@ -3,7 +3,9 @@
 import numpy as np
 
 from rppg_edge.support.arrays import Flags
-from rppg_edge.vitals import policy
+
+_MARGIN_S = 0.2  # beside a loss, where a model still answers for the stand-in picture or the jump after it
+_SHORTEST_PART_S = 1.5  # a beat at the slowest rate
 
 
 def parts_of(seen: Flags) -> list[slice]:
@@ -18,9 +20,9 @@ def usable(seen: Flags, rate_hz: float) -> Flags:
     """The seen samples that are clear of a loss, in runs long enough to hold a beat."""
     if seen.all():
         return seen
-    margin, kept = round(policy.GAP_MARGIN_S * rate_hz), np.zeros_like(seen)
+    margin, kept = round(_MARGIN_S * rate_hz), np.zeros_like(seen)
     for part in parts_of(seen):
         start, stop = part.start + margin * (part.start > 0), part.stop - margin * (part.stop < len(seen))
-        if stop - start >= policy.SHORTEST_PART_S * rate_hz:
+        if stop - start >= _SHORTEST_PART_S * rate_hz:
             kept[start:stop] = True
     return kept

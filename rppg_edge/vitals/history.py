@@ -24,7 +24,7 @@ class Waveform:
 class PulseHistory:
     def __init__(self, rate_hz: float) -> None:
         self._rate_hz = rate_hz
-        self._capacity = round(policy.HRV_LONGEST_S * rate_hz)
+        self._capacity = round(policy.LONGEST_SPAN_S * rate_hz)
         self._pulse = Trace(self._capacity)
         self.end_s = self._last_beat_s = -np.inf
 
@@ -46,7 +46,7 @@ class PulseHistory:
         # The newest beat waits until its whole shape is in, and each is told once although its time may shift.
         half_period_s = 30 / heart_rate_bpm
         beats_s = beats_s[(beats_s > self._last_beat_s + half_period_s) & (beats_s < end_s - half_period_s)]
-        self._last_beat_s = beats_s.max(initial=self._last_beat_s)
+        self._last_beat_s = float(beats_s.max(initial=self._last_beat_s))
         known = np.flatnonzero(~np.isnan(fresh))
         times_s = end_s - (len(fresh) - 1 - known) / self._rate_hz
         return Waveform(_rounded(fresh[known], 6), _rounded(times_s, 4), _rounded(beats_s, 4))

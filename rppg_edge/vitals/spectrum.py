@@ -7,11 +7,11 @@ import numpy as np
 from numpy.fft import rfft
 
 from rppg_edge.support.arrays import Flags, Floats
-from rppg_edge.vitals import policy
 from rppg_edge.vitals.gaps import parts_of
 
-# A little wider than the range, so that a rate at either limit still makes a peak. Stored calibrations depend on it.
+# A little wider than the range, so that a rate at either limit still makes a peak.
 BAND_BPM = (38.0, 210.0)
+_FUNDAMENTAL_SHARE = 0.3  # of a harmonic's power: a pulse's second can be 1.8 times as tall as its first
 
 
 @lru_cache(maxsize=32)
@@ -26,7 +26,8 @@ def _window(count: int) -> tuple[Floats, Floats]:
 def tapered(signals: Floats) -> Floats:
     """Signals along the last axis, less their trend and faded at both ends."""
     taper, trends = _window(signals.shape[-1])
-    return (signals - signals @ trends.T @ trends) * taper
+    faded: Floats = (signals - signals @ trends.T @ trends) * taper
+    return faded
 
 
 def smoothed(signals: Floats, sigma: float) -> Floats:
@@ -34,22 +35,38 @@ def smoothed(signals: Floats, sigma: float) -> Floats:
     return np.asarray(cv2.GaussianBlur(signals, (0, 1), sigma, borderType=cv2.BORDER_REFLECT), signals.dtype)
 
 
+def powers(signals: Floats, seen: Flags | None = None) -> Floats:
+    """Squared amplitudes along the last axis, on a grid several times finer than the signals resolve.
+
+    Each run of `seen` samples has its own spectrum, and these are averaged: zeros would leak sidebands.
+    """
+    parts = [signals] if seen is None else [signals[..., part] for part in parts_of(seen)]
+    length, total = 1 << (3 * signals.shape[-1]).bit_length(), sum(part.shape[-1] ** 2 for part in parts)
+    power: Floats = np.full((*signals.shape[:-1], length // 2 + 1), 1e-30)
+    for part in parts:
+        bins = rfft(tapered(part), length)
+        power += (bins.real**2 + bins.imag**2) * (part.shape[-1] ** 2 / total)
+    return power
+
+
 class Spectrum:
-    """Squared amplitudes on a grid several times finer than the signal resolves, summed over any leading axis."""
+    """The `powers` of one signal, or of several as rows. Whatever names one peak is about the first row."""
 
     def __init__(self, signals: Floats, rate_hz: float, seen: Flags | None = None) -> None:
-        """Each run of `seen` samples has its own spectrum, and these are averaged: zeros would leak sidebands."""
-        parts = [signals] if seen is None else [signals[..., part] for part in parts_of(seen)]
-        length = 1 << (3 * signals.shape[-1]).bit_length()
-        weights = [part.shape[-1] ** 2 for part in parts]
-        self.resolution_bpm: float = 60 * rate_hz * sum(part.shape[-1] for part in parts) / sum(weights)
-        self._step_bpm = 60 * rate_hz / length
-        self._peaks: dict[tuple[float, float], list[tuple[float, float]]] = {}
-        self.power: Floats = np.full(length // 2 + 1, 1e-30)
-        for part, weight in zip(parts, weights, strict=True):
-            bins = rfft(tapered(part), length)
-            power = bins.real**2 + bins.imag**2
-            self.power += (power.sum(0) if power.ndim > 1 else power) * (weight / sum(weights))
+        self._adopt(powers(signals, seen), rate_hz, np.ones(signals.shape[-1], bool) if seen is None else seen)
+
+    @classmethod
+    def of(cls, power: Floats, rate_hz: float, seen: Flags) -> "Spectrum":
+        spectrum = cls.__new__(cls)
+        spectrum._adopt(power, rate_hz, seen)
+        return spectrum
+
+    def _adopt(self, power: Floats, rate_hz: float, seen: Flags) -> None:
+        counts = [part.stop - part.start for part in parts_of(seen)]
+        self.resolution_bpm: float = 60 * rate_hz * sum(counts) / sum(count**2 for count in counts)
+        self.rows = np.atleast_2d(power)
+        self.power: Floats = self.rows[0]
+        self._step_bpm = 30 * rate_hz / (len(self.power) - 1)
 
     @property
     def bpm(self) -> Floats:
@@ -57,29 +74,26 @@ class Spectrum:
         return bpm
 
     def between(self, low_bpm: float, high_bpm: float) -> Floats:
-        return self.power[max(0, round(low_bpm / self._step_bpm)) : round(high_bpm / self._step_bpm) + 1]
+        """(rows, rates), with at least one rate."""
+        first = min(max(0, round(low_bpm / self._step_bpm)), len(self.power) - 1)
+        return self.rows[:, first : max(first, round(high_bpm / self._step_bpm)) + 1]
 
-    def at(self, rate_bpm: float) -> float:
-        return float(self.power[min(round(rate_bpm / self._step_bpm), len(self.power) - 1)])
+    def at(self, rates_bpm: Floats) -> Floats:
+        """(rows, rates): the most power within a step of the grid."""
+        nearest = np.rint(rates_bpm / self._step_bpm).astype(int)
+        power: Floats = self.rows.take(nearest + np.array([[-1], [0], [1]]), 1, mode="clip").max(1)
+        return power
 
-    def floor(self, rate_bpm: float) -> float:
-        """The typical power around a rate, leaving out its own peak."""
+    def floor(self, rate_bpm: float) -> Floats:
+        """Each row's typical power around a rate, leaving out its own peak."""
         near = 1.3 * self.resolution_bpm
         far = max(50, 1.5 * near)
         below = self.between(max(30, rate_bpm - far), max(30, rate_bpm - near))
-        around = np.sort(np.concatenate([below, self.between(rate_bpm + near, rate_bpm + far)]))
-        return float(around[len(around) // 2])
-
-    def prominence(self, rate_bpm: float) -> float:
-        return self.at(rate_bpm) / self.floor(rate_bpm)
+        around = np.sort(np.hstack([below, self.between(rate_bpm + near, rate_bpm + far)]))
+        return around[:, around.shape[1] // 2]
 
     def peaks(self, low_bpm: float = BAND_BPM[0], high_bpm: float = BAND_BPM[1]) -> list[tuple[float, float]]:
         """(rate, power) of each local maximum, strongest first, placed between the grid's points by a parabola."""
-        if (low_bpm, high_bpm) not in self._peaks:
-            self._peaks[low_bpm, high_bpm] = self._find_peaks(low_bpm, high_bpm)
-        return self._peaks[low_bpm, high_bpm]
-
-    def _find_peaks(self, low_bpm: float, high_bpm: float) -> list[tuple[float, float]]:
         first = max(1, round(low_bpm / self._step_bpm))
         power = self.power[first - 1 : round(high_bpm / self._step_bpm) + 2]
         tops = np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
@@ -95,33 +109,17 @@ class Spectrum:
         return float(10 * np.log10((self.power[band & own].sum() + 1e-30) / self.power[band & ~own].sum()))
 
 
-def fundamental(peaks: list[tuple[float, float]], resolution_bpm: float) -> tuple[float, float]:
-    """The strongest peak, unless it is the second or third harmonic of another strong one."""
-    top_bpm, top_power = peaks[0]
-    for rate_bpm, power in peaks[1:]:
-        if power < policy.FUNDAMENTAL_SHARE * top_power:
-            break
-        if any(divides(rate_bpm, top_bpm, order, resolution_bpm) for order in (2, 3)):
-            return rate_bpm, power
-    return peaks[0]
+def estimate_rate_bpm(pulse: Floats, rate_hz: float) -> float | None:
+    """The strongest peak, unless it is a harmonic of another strong one. None for a flat signal.
 
-
-def may_be_harmonic(peaks: list[tuple[float, float]], resolution_bpm: float) -> bool:
-    """Whether the runner-up lies at half the strongest peak's rate, too weak to be taken and too strong to ignore."""
-    (top_bpm, top_power), (rate_bpm, power) = peaks[0], peaks[min(1, len(peaks) - 1)]
-    doubtful = policy.DOUBTFUL_SHARE < power / top_power < policy.FUNDAMENTAL_SHARE
-    return doubtful and divides(rate_bpm, top_bpm, 2, resolution_bpm)
-
-
-def divides(rate_bpm: float, multiple_bpm: float, order: int, resolution_bpm: float) -> bool:
-    return abs(multiple_bpm / order - rate_bpm) < 1 + 0.25 * resolution_bpm
-
-
-def estimate_rate_bpm(pulse: Floats, rate_hz: float, seen: Flags | None = None) -> float | None:
-    """The pulse's rate, with no judgement of whether there is a pulse. None for a flat signal."""
-    spectrum = Spectrum(pulse, rate_hz, seen)
-    peaks = spectrum.peaks()
-    return fundamental(peaks, spectrum.resolution_bpm)[0] if peaks else None
+    It makes no judgement of whether there is a pulse, and so suits a contact sensor's.
+    """
+    spectrum = Spectrum(pulse, rate_hz)
+    if not (peaks := spectrum.peaks()):
+        return None
+    (top_bpm, top_power), reach_bpm = peaks[0], 1 + spectrum.resolution_bpm / 4
+    strong_bpm = (rate_bpm for rate_bpm, power in peaks if power >= _FUNDAMENTAL_SHARE * top_power)
+    return next((bpm for bpm in strong_bpm if min(abs(top_bpm / 2 - bpm), abs(top_bpm / 3 - bpm)) < reach_bpm), top_bpm)
 
 
 def snr_db(pulse: Floats, rate_hz: float, rate_bpm: float) -> float:

@@ -1,46 +1,66 @@
-"""Steady tones: finding one in a spectrum, measuring it in many patches at once, and taking it out."""
+"""Following one rhythm through a window: counting its cycles, measuring it in many patches, and taking it out."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_edge.support.arrays import Flags, Floats, serial_product
-from rppg_edge.vitals import policy
+from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals.gaps import parts_of
-from rppg_edge.vitals.spectrum import Spectrum
 
 Phasors = NDArray[np.complexfloating[Any, Any]]
 
 # The rate itself, then rates beside it that show the noise: in resolutions, where the taper passes none of the first.
-_OFFSETS = np.array([0, -2.5, -1.5, 1.5, 2.5, 3.5])
+_OFFSETS = np.array([0, -2.5, -1.5, 1.5, 2.5])
 
 
-def tones_of(spectrum: Spectrum, low_bpm: float, high_bpm: float, least_power: float = 0.0) -> list[float]:
-    """The rates of the peaks that stand clear of the noise, strongest first."""
-    found, near_bpm = [], 4 * spectrum.resolution_bpm
-    for tone_bpm, power in spectrum.peaks(low_bpm, high_bpm)[:4]:
-        if power > max(least_power, policy.TONE_PROMINENCE * spectrum.floor(tone_bpm)):
-            strongest = spectrum.between(max(tone_bpm - near_bpm, 0.6 * tone_bpm), tone_bpm + near_bpm).max()
-            if power > policy.SIDE_LOBE_SHARE * strongest:
-                found.append(tone_bpm)
-    return found
+@dataclass(frozen=True)
+class Cycles:
+    rate_bpm: float  # the mean over the window, which is what a reading gives
+    scatter_bpm: float
+    turns: Phasors  # of size 1, or 0 where the face was not seen; each turns once a cycle
+    heights: Floats  # of the rhythm at each seen sample, over its typical height
 
 
-def remove_tone(signal: Floats, rate_hz: float, tone_bpm: float, seen: Flags | None = None) -> Floats:
-    """A signal along its first axis, less its best fit by a tone and that tone's second harmonic."""
-    seen = np.ones(len(signal), bool) if seen is None else seen
-    phase_rad = np.outer(np.arange(len(signal)), [1, 2]) * (2 * np.pi * tone_bpm / 60 / rate_hz)
-    waves = np.hstack([np.sin(phase_rad), np.cos(phase_rad), np.ones((len(signal), 1))]) * seen[:, None]
-    rest: Floats = signal - waves[:, :4] @ np.linalg.lstsq(waves, signal, rcond=None)[0][:4]
+def count_cycles(pulse: Floats, rate_hz: float, peak_bpm: float, seen: Flags) -> Cycles:
+    """A tapered spectrum's peak favours the window's middle, and lags a rate that moves. The phase does neither."""
+    period = 60 * rate_hz / peak_bpm
+    steady = np.exp(2j * np.pi / period * np.arange(len(pulse))) * seen
+    reach = round(3 * period)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / period) ** 2)
+    turned = (pulse - pulse[seen].mean()) * steady.conj()
+    sums, counts = (np.convolve(signal, kernel)[reach:-reach] for signal in (turned, seen))
+    phasors = sums / (counts + 1e-9)
+    steps = (phasors[1:] * phasors[:-1].conj())[seen[1:] & seen[:-1]]
+    powers = np.abs(steps) + 1e-30
+    powers /= np.sort(powers)[len(powers) // 2]
+    # Where the pulse fades its phase means little; where it swells, that is no reason to count it twice.
+    weights = np.minimum(powers, 1)
+    weights /= weights.sum()
+    offsets_bpm = np.angle(steps) * (60 * rate_hz / (2 * np.pi))
+    mean_bpm = float(offsets_bpm @ weights)
+    turns = steady * phasors / (np.abs(phasors) + 1e-30)
+    return Cycles(peak_bpm + mean_bpm, math.sqrt((offsets_bpm - mean_bpm) ** 2 @ weights), turns, np.sqrt(powers))
+
+
+def remove_tones(signal: Floats, rate_hz: float, tones_bpm: Sequence[float], seen: Flags) -> Floats:
+    """A signal along its first axis, less its best fit by steady tones."""
+    if not tones_bpm:
+        return signal
+    phase_rad = np.outer(np.arange(len(signal)), tones_bpm) * (2 * np.pi / 60 / rate_hz)
+    waves = np.hstack([np.sin(phase_rad), np.cos(phase_rad)])
+    waves = (waves - waves[seen].mean(0)) * seen[:, None]
+    rest: Floats = signal - waves @ np.linalg.solve(waves.T @ waves + 1e-6 * np.eye(waves.shape[1]), waves.T @ signal)
     return rest
 
 
 class ToneMeter:
     """Measures one rate in any number of patches, with a single product of matrices."""
 
-    def __init__(self, rate_bpm: float, rate_hz: float, seen: Flags, removed_bpm: Sequence[float] = ()) -> None:
+    def __init__(self, rate_bpm: float, rate_hz: float, seen: Flags, ignored_bpm: Sequence[float]) -> None:
         cycles = rate_bpm / 60 / rate_hz + _OFFSETS / len(seen)
         phase_rad = np.outer(np.arange(len(seen)), 2 * np.pi * cycles).astype(np.float32)
         waves: Floats = np.hstack([np.cos(phase_rad), -np.sin(phase_rad)]) * seen[:, None]
@@ -52,15 +72,13 @@ class ToneMeter:
             faded = waves[part] * taper
             waves[part] = faded - faded.sum(0) / count - middle * (middle.T @ faded) / (middle.T @ middle)
             total += float(taper.sum())
-        for tone_bpm in removed_bpm:
-            waves = remove_tone(waves, rate_hz, tone_bpm, seen)
-        self._rows = np.vstack([waves.T * (2 / total), seen / seen.sum()]).astype(np.float32)
+        self._rows = (remove_tones(waves, rate_hz, ignored_bpm, seen).T * (2 / total)).astype(np.float32)
 
-    def measure(self, patches: Floats) -> tuple[Phasors, Floats]:
-        """From levels (N, patches, 3), the relative amplitudes (rates, patches, 3) and the mean levels (patches, 3).
+    def measure(self, patches: Floats, levels: Floats) -> Phasors:
+        """From patches (N, ..., 3) and their usual levels, the amplitudes (rates, ..., 3) as shares of those levels.
 
         The first rate is the one asked for. The others lie beside it, and show the noise.
         """
-        sums = serial_product(self._rows, patches.reshape(len(patches), -1)).reshape(len(self._rows), -1, 3)
-        cosines, sines, levels = sums[: len(_OFFSETS)], sums[len(_OFFSETS) : -1], sums[-1]
-        return (cosines + 1j * sines) / (np.abs(levels) + 2), levels
+        sums = self._rows @ patches.reshape(len(patches), -1) / (np.abs(levels).ravel() + 2)
+        amplitudes: Phasors = sums[: len(_OFFSETS)] + 1j * sums[len(_OFFSETS) :]
+        return amplitudes.reshape(len(_OFFSETS), *levels.shape)

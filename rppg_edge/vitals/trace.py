@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rppg_edge.support.arrays import Floats
+from rppg_edge.support.arrays import Flags, Floats
 
 
 class Trace:
@@ -12,7 +12,7 @@ class Trace:
         self._samples = np.empty((2 * capacity, *shape), np.float32)
         self._end = 0
 
-    def extend(self, samples: Floats) -> None:
+    def extend(self, samples: Floats | Flags) -> None:
         """Add at most `capacity` samples."""
         if self._end + len(samples) > len(self._samples):
             self._samples[: self._capacity] = self._samples[self._end - self._capacity : self._end]

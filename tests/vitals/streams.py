@@ -4,7 +4,8 @@ import numpy as np
 
 from rppg_edge import Face
 from rppg_edge.engines.manifest import Manifest, StreamSpec
-from rppg_edge.vitals.context import CELLS, CONTEXT_SIZE, FRAME_INTERVAL, POSE, SHOULDERS
+from rppg_edge.vitals.context import BACKDROP, CELLS, CHANGED, CONTEXT_SIZE, FRAME_INTERVAL, POSE, SHOULDERS
+from rppg_edge.vitals.policy import UNIT_PULSE
 from rppg_edge.vitals.reader import VitalsReader
 
 BLOOD_RGB = np.float32([0.43, 1, 0.69])
@@ -36,41 +37,43 @@ def read(
     output,
     blood=None,
     *,
-    lamp=0.0,
     room_lamp=0.0,
-    room_level=100.0,
-    hair_rgb=(40, 35, 30),
-    head=(0.0, 0.0),
-    shoulders=(0.0, 0.0),
+    head=(0, 0),
+    shoulders=(0, 0),
+    scene=(0, 0),
+    roll_rad=0.0,
     seen=None,
     frame_rate_hz=30,
-    calibration=None,
     every_s=1,
 ):
     """The readings. `blood` darkens the skin by 0.3% and is by default the output.
 
-    `lamp` (N, pixels, 3) and `room_lamp` (N, cells, 3) are shares of the light. Motion is (x, y) in face sizes.
+    `room_lamp` (N, cells, 3) is a share of the light. Motion is (x, y) in face sizes, along the body's own axes.
     """
     count = len(output)
-    picture = np.where(SKIN[:, None], (190, 140, 120), np.where(HEAD[:, None], hair_rgb, room_level)).astype(np.float32)
+    picture = np.where(SKIN[:, None], (190, 140, 120), np.where(HEAD[:, None], (40, 35, 30), 100)).astype(np.float32)
     crops = np.float32(output if blood is None else blood)[:, None, None] * (-0.003 * BLOOD_RGB * SKIN[:, None]).astype(
         "f"
     )
-    crops = (crops + np.float32(1 + lamp)) * picture
+    crops = (crops + 1) * picture
     noise = np.lib.stride_tricks.sliding_window_view(_NOISE, 1728 + 160)
     noise = noise[np.random.default_rng(1).integers(len(noise), size=count)]
     crops = (crops + 0.2 * noise[:, :1728].reshape(crops.shape)).clip(0, 255)
     contexts = np.zeros((count, CONTEXT_SIZE), np.float32)
-    contexts[:, POSE] = (320, 240, 100, 0) + noise[:, -4:] * (0.01, 0.01, 0.01, 1e-4)
+    contexts[:, POSE] = (320, 240, 100, roll_rad) + noise[:, -4:] * (0.01, 0.01, 0.01, 1e-4)
     contexts[:, SHOULDERS] = 1e-4 * noise[:, -10:-4]
+    moved_px = 100 * (head[0] + 1j * head[1]) * np.exp(1j * roll_rad)
+    contexts[:, 0] += moved_px.real
+    contexts[:, 1] += moved_px.imag
+    contexts[:, CHANGED] = 0.8
     for axis in (0, 1):
-        contexts[:, axis] += 100 * head[axis]
+        contexts[:, BACKDROP][:, 2 * axis : 2 * axis + 2] += np.reshape(scene[axis], (-1, 1))
         contexts[:, SHOULDERS][:, 3 * axis : 3 * axis + 3] += np.reshape(shoulders[axis], (-1, 1))
     contexts[:, FRAME_INTERVAL] = 1 / frame_rate_hz
-    room = room_level * (1 + room_lamp) + 0.2 * noise[:, 1728:1872].reshape(count, 48, 3)
+    room = 100 * (1 + room_lamp) + 0.2 * noise[:, 1728:1872].reshape(count, 48, 3)
     contexts[:, CELLS] = room.clip(0, 255).reshape(count, -1)
 
-    manifest = Manifest("test", StreamSpec(30.0, 24, 1.35, 30, 0), calibration=calibration or {"bias": 10.0})
+    manifest = Manifest("test", StreamSpec(30.0, 24, 1.35, 30, 0), calibration=UNIT_PULSE)
     reader, readings = VitalsReader(manifest, (640, 480)), []
     seen = np.ones(count, bool) if seen is None else seen
     for end in range(30, count + 1, 30):

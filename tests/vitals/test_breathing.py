@@ -6,7 +6,7 @@ import pytest
 
 from rppg_edge import Face
 from rppg_edge.frames import Frame
-from rppg_edge.vitals.lift import estimate_lift_bpm
+from rppg_edge.vitals.lift import estimate_lift
 from rppg_edge.vitals.shoulders import Shoulders
 from tests.vitals.streams import BLOOD_RGB, breaths, rates, read, seconds, tone, wave
 
@@ -24,7 +24,7 @@ def lift_of(y, x=0.0, head_y=None, seed=0):
     positions[0] += x
     positions[1, 1:] += y
     positions[1, 0] += y if head_y is None else head_y
-    return estimate_lift_bpm(positions, np.ones(len(y), bool), 30.0)
+    return estimate_lift(positions[:, :1], positions[:, 1:], 0 * positions[:, :2], np.ones(len(y), bool), 30.0).rate_bpm
 
 
 @pytest.mark.parametrize("rate_bpm", [8, 13.3, 21, 30])
@@ -80,14 +80,37 @@ def test_shoulders_are_followed_to_a_fraction_of_a_pixel_whatever_the_light():
 
 def test_a_fast_shake_of_the_shoulders_does_not_alias_to_a_breath():
     moved = follow(0.7 * tone(285, TIMES_S), np.ones(900)).reshape(2, 3, -1)
-    assert estimate_lift_bpm(np.concatenate([0 * moved[:, :1], moved], 1), np.ones(900, bool), 30.0) is None
+    assert estimate_lift(0 * moved[:, :1], moved, 0 * moved[:, :2], np.ones(900, bool), 30.0).rate_bpm is None
 
 
 def test_motion_gives_the_breathing_of_a_steady_heart_but_not_of_a_photograph():
     lift = 0.005 * tone(17, TIMES_S)
     motion = {"head": (0, lift), "shoulders": (0, lift), "every_s": 5}
     assert read(METRONOME, **motion)[-1].respiration_bpm == pytest.approx(17, abs=0.5)
-    assert not breaths(read(METRONOME, calibration={"bias": -10}, **motion))
+    assert not breaths(read(0 * METRONOME, **motion))
+
+
+@pytest.mark.parametrize("roll_rad", [np.pi / 2, np.pi, -2])
+def test_someone_who_lies_down_breathes_along_their_own_body(roll_rad):
+    lift = 0.005 * tone(17, TIMES_S)
+    reading = read(METRONOME, head=(0, lift), shoulders=(0, lift), roll_rad=roll_rad, every_s=10)[-1]
+    assert reading.respiration_bpm == pytest.approx(17, abs=0.5)
+
+
+@pytest.mark.parametrize("shares", [(1, 1, 1), (1, 0.15, 0)], ids=["a camera that bobs", "a slow nod"])
+@pytest.mark.parametrize("swing", [0, 0.03], ids=["alone", "and in the beats"])
+def test_a_motion_that_is_not_the_shoulders_own_is_no_breath(shares, swing):
+    head, shoulders, scene = ((0, 0.01 * share * tone(15, TIMES_S)) for share in shares)
+    readings = read(swinging(72, 15, swing), head=head, shoulders=shoulders, scene=scene, every_s=10)
+    assert not breaths(readings)
+    assert readings[-1].why_missing["respiration_bpm"] == "signal_unclear"
+
+
+def test_a_reading_says_why_each_vital_is_missing():
+    readings = read(METRONOME, every_s=2)
+    assert readings[0].why_missing == {}
+    assert readings[5].why_missing == dict.fromkeys(("respiration_bpm", "rmssd_ms", "sdnn_ms"), "too_short")
+    assert readings[-1].why_missing == {"respiration_bpm": "signal_unclear"}
 
 
 @pytest.mark.parametrize("cause", ["bob", "lamp"])

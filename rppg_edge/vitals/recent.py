@@ -1,0 +1,91 @@
+"""Keeps what one face's stream has shown lately, and cuts windows from it."""
+
+import numpy as np
+
+from rppg_edge.engines.manifest import Manifest
+from rppg_edge.support.arrays import Flags, Floats
+from rppg_edge.vitals import policy
+from rppg_edge.vitals.context import CELLS, CHANGED, CONTEXT_SIZE, FRAME_INTERVAL, GRID, POSE
+from rppg_edge.vitals.gaps import usable
+from rppg_edge.vitals.trace import Trace
+from rppg_edge.vitals.window import HEAD_PX, Window, skin_weights
+
+_EARLIER_S = 20.0
+_FEWEST_ROOM_CELLS = 6
+
+
+class Recent:
+    def __init__(self, manifest: Manifest, frame_size_px: tuple[int, int]) -> None:
+        self._spec = spec = manifest.spec
+        self._is_sized = policy.UNIT_PULSE.keys() <= manifest.calibration.keys()
+        self._count, self._earlier = (round(s * spec.frame_rate_hz) for s in (policy.LONGEST_WINDOW_S, _EARLIER_S))
+        kept = self._count + spec.delay_frames + 2 * spec.step_frames
+        self._context, self._head = Trace(kept, CONTEXT_SIZE), Trace(kept, HEAD_PX**2, 3)
+        self._skin_rgb, self._unrest = Trace(kept, 3), Trace(kept)
+        self._pulse, self._seen = Trace(kept + self._earlier), Trace(kept + self._earlier)
+        self._weights = skin_weights(HEAD_PX, spec.crop_margin)
+        self.newest_s = 0.0
+        rows, columns = np.indices(GRID).reshape(2, -1) + 0.5
+        self._cells_px = columns * frame_size_px[0] / GRID[1] + 1j * rows * frame_size_px[1] / GRID[0]
+
+    @property
+    def answered(self) -> int:
+        """The samples that the model has answered for."""
+        return self._pulse.total - self._spec.delay_frames
+
+    def add_frames(self, heads: Floats, contexts: Floats, newest_s: float, seen: Flags) -> None:
+        self._head.extend(heads)
+        self._skin_rgb.extend(self._weights @ heads)
+        rows = self._head.latest(len(heads) + 1).reshape(-1, 3 * HEAD_PX**2)
+        self._unrest.extend(np.resize(np.abs(rows[1:] - rows[:-1]).sum(1) / rows.shape[1], len(heads)))
+        self._context.extend(contexts)
+        self._seen.extend(seen)
+        self.newest_s = newest_s
+
+    def add_pulse(self, pulse: Floats) -> None:
+        """What lies past the last frame, when a stream is flushed, is dropped."""
+        self._pulse.extend(pulse[: self._context.total - self.answered])
+
+    def picture(self, face_px: float) -> policy.Picture:
+        if not self._head.total:
+            return policy.Picture(face_px, policy.GOOD.level, 0)
+        green = self._head.latest(1)[0, :, 1]
+        return policy.Picture(
+            face_px, float(self._weights @ green), float(self._weights @ (green > policy.CLIPPED_LEVEL))
+        )
+
+    def window(self) -> Window | None:
+        """None until enough of it has been seen."""
+        rate_hz, behind = self._spec.frame_rate_hz, self._context.total - self.answered
+        if self.answered < policy.SHORTEST_WINDOW_S * rate_hz:
+            return None
+        count, whole = min(self.answered, self._count), min(self.answered, self._count + self._earlier)
+        seen = usable(self._seen.latest(count + behind) > 0, rate_hz)[:count]
+        if seen.sum() < policy.SHORTEST_WINDOW_S * rate_hz:
+            return None
+        pulse, context = self._pulse.latest(whole).astype(np.float64), self._context.latest(count, behind)
+        pose = context[:, POSE].T.astype(np.float64)
+        size_px = pose[2].mean()
+        return Window(
+            pulse=pulse[-count:],
+            earlier=(pulse * self._seen.latest(whole, behind))[:-count],
+            is_sized=self._is_sized,
+            seen=seen,
+            rate_hz=rate_hz,
+            end_s=self.newest_s - behind / rate_hz,
+            head=self._head.latest(count, behind),
+            crop_margin=self._spec.crop_margin,
+            skin_rgb=self._skin_rgb.latest(count, behind).astype(np.float64),
+            unrest=self._unrest.latest(count, behind),
+            motion=pose * np.array([[1 / size_px], [1 / size_px], [0.5 / size_px], [0.5]]),
+            room=self._room(context[:, CELLS].reshape(count, -1, 3), pose.mean(1)),
+            changed=context[:, CHANGED],
+            frame_intervals_s=context[:, FRAME_INTERVAL],
+        )
+
+    def _room(self, cells: Floats, pose: Floats) -> Floats:
+        x_px, y_px, size_px, roll_rad = pose
+        offsets = (self._cells_px - complex(x_px, y_px)) / size_px * np.exp(-1j * roll_rad)
+        distance = np.hypot(offsets.real, (offsets.imag - 0.1) / 1.4)  # a head is taller than its face, and has a neck
+        far = distance >= min(0.9, np.sort(distance)[-_FEWEST_ROOM_CELLS])
+        return cells.take(np.flatnonzero(far & policy.follows_light(cells[::16].mean(0))), axis=1)

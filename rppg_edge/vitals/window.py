@@ -1,0 +1,85 @@
+"""The last seconds of one face: the model's output, and all that could have made it besides a pulse."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import cv2
+import numpy as np
+
+from rppg_edge.support.arrays import Flags, Floats
+from rppg_edge.vitals.spectrum import Spectrum, powers, smoothed
+
+HEAD_PX = 24  # crops are kept at this size
+_BLOOD_RGB = np.array([0.43, 1.0, 0.69])  # what each colour loses to a pulse
+# The rows of `Window.traces`. The spectrum has one row for the four of the pose.
+OUTPUT, GREEN, COLOUR, ROOM, KEYFRAMES, UNREST, POSE = range(7)
+
+
+@lru_cache(maxsize=8)
+def skin_weights(crop_px: int, crop_margin: float) -> Floats:
+    """Weights over a crop's flattened pixels that average the cheeks, nose and forehead."""
+    line = (np.arange(crop_px) + 0.5 - crop_px / 2) * (crop_margin / crop_px)
+    x, y = np.meshgrid(line, line)
+    inside = np.exp(-((x / 0.3) ** 4)) * (np.exp(-(((y - 0.08) / 0.11) ** 4)) + np.exp(-(((y + 0.36) / 0.09) ** 4)))
+    weights: Floats = (inside / inside.sum()).astype(np.float32).ravel()
+    return weights
+
+
+@dataclass(frozen=True)
+class Window:
+    """N samples at `rate_hz`, of which the last is at `end_s`."""
+
+    pulse: Floats  # the model's output
+    earlier: Floats  # the output before that, and 0 where the face was not seen
+    is_sized: bool  # whether the output has unit variance with a pulse, and shrinks without one
+    seen: Flags
+    rate_hz: float
+    end_s: float
+    head: Floats  # (N, HEAD_PX ** 2, 3): the crops
+    crop_margin: float
+    skin_rgb: Floats  # (N, 3)
+    unrest: Floats  # the crop's mean change since the sample before, in levels
+    motion: Floats  # (4, N): x, y, size and roll, each as the face sizes by which it moves the face's edge
+    room: Floats  # (N, cells, 3): RGB levels away from the head; there may be no cells
+    changed: Floats  # the share of the scene's points that differ from the frame before
+    frame_intervals_s: Floats
+
+    @cached_property
+    def skin(self) -> Floats:
+        """(3, N): the share of each colour that the skin has lost."""
+        levels = np.abs(self.skin_rgb.T) + 1
+        lost: Floats = 1 - levels / levels.mean(1, keepdims=True)
+        return lost
+
+    @cached_property
+    def traces(self) -> Floats:
+        colour = _in_quietest_colour(self.skin, self.rate_hz)
+        # Nothing tells an unsupervised network which way is up.
+        upright = self.is_sized or np.diff(self.pulse) @ np.diff(colour) >= 0
+        room = self.room[..., 1].sum(1)
+        changed = self.changed.astype(np.float32)
+        keyframes = changed - cv2.medianBlur(changed[None], 5)[0]
+        output = self.pulse if upright else -self.pulse
+        return np.vstack([output, self.skin[1], colour, room / (room.mean() + 4), keyframes, self.unrest, self.motion])
+
+    @cached_property
+    def spectra(self) -> Spectrum:
+        """Of every trace."""
+        power = powers(self.traces, self.seen)
+        power[POSE] = power[POSE:].sum(0)
+        return Spectrum.of(power[: POSE + 1], self.rate_hz, self.seen)
+
+    @cached_property
+    def restlessness(self) -> float:
+        """How far the head moves in a fifth of a second, in face sizes."""
+        lag = max(1, round(self.rate_hz / 5))
+        return float(np.abs(self.motion[:, lag:] - self.motion[:, :-lag]).max(0).mean())
+
+
+def _in_quietest_colour(skin: Floats, rate_hz: float) -> Floats:
+    """The mix of colours that keeps all of a pulse and least of whatever else changes as fast."""
+    quick = smoothed(skin, rate_hz / 20) - smoothed(skin, rate_hz / 4)
+    spread = quick @ quick.T
+    mix = np.linalg.solve(spread + np.eye(3) * (0.002 * spread.trace() + 1e-20), _BLOOD_RGB)
+    colour: Floats = mix / (mix @ _BLOOD_RGB) @ skin
+    return colour
