@@ -104,6 +104,5 @@ class Template:
 def patches(frame: Frame, poses: Sequence[Pose]) -> Floats:
     """The upright, blurred picture of each face: (poses, _CELLS, _CELLS)."""
     grids = [(centre, axis * (_CELL / _SAMPLES_PER_CELL)) for centre, axis in poses]
-    samples = frame.sampler.gray(grids, _SAMPLES, _SAMPLES).astype(np.float32)
-    blurred: Floats = _BLUR @ samples @ _BLUR_COLUMNS
+    blurred: Floats = _BLUR @ frame.sampler.brightness(grids, _SAMPLES, _SAMPLES) @ _BLUR_COLUMNS
     return blurred

@@ -24,8 +24,8 @@ def draw_face(size_px: int, seed: int = 0, tone: float = DEFAULT_TONE) -> Pixels
 def draw_background(width: int, height: int, seed: int = 0) -> Pixels:
     """A mottled, bluish BGR wall."""
     random = np.random.default_rng([seed, 1])
-    wall = random.uniform((135, 125, 105), (165, 150, 130)) + 9 * random.standard_normal((5, 7, 1))
-    wall = cv2.resize(wall, (112, 80), interpolation=cv2.INTER_CUBIC) + 4 * random.standard_normal((80, 112, 1))
+    tint = random.uniform((135, 125, 105), (165, 150, 130)) + 9 * random.standard_normal((5, 7, 1))
+    wall = cv2.resize(tint, (112, 80), interpolation=cv2.INTER_CUBIC) + 4 * random.standard_normal((80, 112, 1))
     return np.asarray(cv2.resize(wall.astype(np.uint8), (width, height), interpolation=cv2.INTER_CUBIC), np.uint8)
 
 
@@ -78,7 +78,7 @@ def _draw_head(seed: int, tone: float) -> tuple[Floats, ...]:
     skin = np.maximum.reduce([face, neck * (1 - shirt), ears])
     cover = np.maximum.reduce([skin, shirt, hair])
     for bgr, shape in features:
-        colour, skin = _over(colour, bgr, shape), skin * (1 - shape)
+        colour, skin = _over(colour, np.asarray(bgr), shape), skin * (1 - shape)
     colour *= (1 + 0.02 * _grain(random, 0.7, 0.7) + 0.015 * _grain(random, 4, 4))[..., None]
     return tuple(plane.astype(np.float32) for plane in (colour.clip(0, 245), cover, skin))
 

@@ -26,6 +26,9 @@ class Sampler(Protocol):
     def gray(self, grids: Sequence[Grid], width: int, height: int) -> Pixels:
         """(grids, height, width): the first plane, interpolated bilinearly and rounded, as 8-bit brightness."""
 
+    def brightness(self, grids: Sequence[Grid], width: int, height: int) -> Floats:
+        """As `gray` in float32, without a second rounding, whose noise would shake a followed face."""
+
     def colour(self, grids: Sequence[Grid], width: int, height: int) -> Floats:
         """(grids, height, width, 3): each plane, interpolated bilinearly and rounded, as unclipped float32 RGB."""
 

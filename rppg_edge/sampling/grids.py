@@ -96,7 +96,7 @@ def covering(middle: float, reach: float, length: int) -> tuple[int, int]:
 
 def is_packed(pixels: Samples) -> bool:
     """Whether OpenCV can read the array where it lies."""
-    channels = 1 if pixels.ndim == 2 else pixels.shape[2]
+    channels: int = 1 if pixels.ndim == 2 else pixels.shape[2]
     size, strides = pixels.itemsize, pixels.strides
     return strides[-1] == size and strides[1] == channels * size and strides[0] >= pixels.shape[1] * strides[1]
 

@@ -22,12 +22,16 @@ class HostSampler:
         self._planes, channels = planes, "".join([plane.channels for plane in planes])
         self._weights = rgb_matrix(channels, matrix, full_range, planes[0].white)
 
+    def brightness(self, grids: Sequence[Grid], width: int, height: int) -> Floats:
+        plane = self._planes[0]
+        return plane.brightness(self._samples(plane, grids, width, height)).reshape(-1, height, width)
+
     def gray(self, grids: Sequence[Grid], width: int, height: int) -> Pixels:
         plane = self._planes[0]
-        return plane.gray(plane_samples(plane, grids, width, height)).reshape(-1, height, width)
+        return plane.gray(self._samples(plane, grids, width, height)).reshape(-1, height, width)
 
     def colour(self, grids: Sequence[Grid], width: int, height: int) -> Floats:
-        samples = merged([plane_samples(plane, grids, width, height) for plane in self._planes])
+        samples = merged([self._samples(plane, grids, width, height) for plane in self._planes])
         return self._rgb(samples.astype(np.float32)).reshape(-1, height, width, 3)
 
     def crops(self, grids: Sequence[Grid], count: int) -> list[Crop]:
@@ -46,11 +50,20 @@ class HostSampler:
         return [crops[index] for index in range(len(grids))]
 
     def scene_points(self) -> Samples:
-        return _points(self._planes[0])
+        return self._points(self._planes[0])
 
     def scene_cells(self) -> Floats:
-        samples = merged([_points(plane) for plane in self._planes]).reshape(*SCENE_POINTS[::-1], -1)
+        samples = merged([self._points(plane) for plane in self._planes]).reshape(*SCENE_POINTS[::-1], -1)
         return self._rgb(shrunk_by_area(samples, *SCENE_GRID))
+
+    def _samples(self, plane: Plane, grids: Sequence[Grid], width: int, height: int) -> Samples:
+        return plane_samples(plane, grids, width, height)
+
+    def _points(self, plane: Plane) -> Samples:
+        pixels = plane.pixels
+        if not is_packed(pixels):  # OpenCV would copy all of it
+            pixels = pixels[np.arange(SCENE_POINTS[1]) * len(pixels) // SCENE_POINTS[1]]
+        return np.asarray(cv2.resize(pixels, SCENE_POINTS, interpolation=cv2.INTER_NEAREST))
 
     def _pictures(self, reads: list[Read], count: int, joint: bool) -> Samples:
         planes, read = self._planes, interpolated if count > SUMMED_UP_TO else area_means
@@ -62,10 +75,3 @@ class HostSampler:
     def _rgb(self, samples: Samples) -> Samples:
         """Of the same type, so whole numbers are rounded and clipped."""
         return np.asarray(cv2.transform(samples, self._weights))
-
-
-def _points(plane: Plane) -> Samples:
-    pixels = plane.pixels
-    if not is_packed(pixels):  # OpenCV would copy all of it
-        pixels = pixels[np.arange(SCENE_POINTS[1]) * len(pixels) // SCENE_POINTS[1]]
-    return np.asarray(cv2.resize(pixels, SCENE_POINTS, interpolation=cv2.INTER_NEAREST))

@@ -39,6 +39,12 @@ class Plane(NamedTuple):
             return part
         return np.asarray(cv2.cvtColor(part, _TO_GRAY[self.channels]))
 
+    def brightness(self, part: Samples) -> Floats:
+        """The same in float32, in which a mix of red, green and blue is not rounded."""
+        if "g" not in self.channels:
+            return self.gray(part).astype(np.float32)
+        return np.asarray(cv2.cvtColor(part.astype(np.float32), _TO_GRAY[self.channels]))
+
 
 @cache
 def rgb_matrix(channels: str, matrix: str, full_range: bool, white: int = 255) -> Floats:

@@ -76,10 +76,7 @@ def test_flicker_and_redetection_do_not_move_the_square():
 
     history = follow(scene, 8, rate_hz=15)
     assert ids_of(history) == {0}
-    # Flicker would move the square in most frames, and a check's step in all later ones. The worst frame is noise.
-    slips_px = [slip_px([history[0], later], lambda _: (MIDDLE, 100, 0)) for later in history[1:]]
-    assert np.mean(slips_px) < 0.05
-    assert np.percentile(slips_px, 95) < 0.1
+    assert slip_px(history, lambda _: (MIDDLE, 100, 0)) < 0.1
 
 
 def test_a_dark_noisy_face_keeps_its_id():

@@ -76,7 +76,7 @@ def draw_clutter(random: Generator, side_px: int) -> Pixels:
 
 
 def _mottle(random: Generator, side_px: int) -> Floats:
-    cells = random.standard_normal(random.integers(3, 40, 2), np.float32)
+    cells = random.standard_normal(random.integers(3, 40, 2).tolist(), np.float32)
     return np.asarray(cv2.resize(cells, (side_px, side_px), interpolation=cv2.INTER_CUBIC))
 
 
