@@ -38,8 +38,8 @@ Materials = tuple[Portraits, Sequence[Take], Sequence[Record]]
 @click.option(
     "--model", "models", multiple=True, default=["lite"], help="The first reads every trial; any others, some."
 )
-@click.option("--trials", type=click.IntRange(1), default=1200)
-@click.option("--steps", type=click.IntRange(40), default=8000)
+@click.option("--trials", type=click.IntRange(1), default=900)
+@click.option("--steps", type=click.IntRange(40), default=5000)
 @click.option(
     "--tapes", type=click.Path(file_okay=False, path_type=Path), required=True, help="Keeps trials for the next fit."
 )
@@ -75,7 +75,7 @@ def main(
             for more_rates, more_hrvs in read_trial(number, tape, engines, records) if tape else ():
                 rates += more_rates
                 hrvs += more_hrvs
-    panels = {"rate": _fit(rates, (48, 24, len(OUTCOMES)), steps), "hrv": _fit(hrvs, (12, 2), steps // 8 + 40)}
+    panels = {"rate": _fit(rates, (48, 24, len(OUTCOMES)), steps), "hrv": _fit(hrvs, (12, 2), max(steps // 8, 40))}
     save_panels(panels, output)
     click.echo(f"Wrote {output}, from {len(rates)} rhythms and {len(hrvs)} spans of beats")
 
@@ -100,7 +100,7 @@ def read_trial(
         often = 1 if each is tape else _PAINTED_SHARE
         outputs = [run_model(engines[0], each)]
         if engines[1:] and rng.random() < _OTHER_MODEL_CHANCE * often:
-            outputs.append(run_model(engines[rng.integers(1, len(engines))], each))
+            outputs.append(run_model(engines[int(rng.integers(1, len(engines)))], each))
         if rng.random() < _TIDIED_CHANCE * often:
             outputs.append(tidied(rng, outputs[-1]))
         yield from (examples_of(rng, each, output) for output in outputs)

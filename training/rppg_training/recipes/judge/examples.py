@@ -25,8 +25,12 @@ from rppg_training.recipes.judge.tapes import Tape
 from rppg_training.synthetic.recorded import uneven_share
 
 _FAR_OFF_BPM = 5.0
-# What an answer costs, beside 1 for a right one that is withheld. So a confidence errs on the low side.
-_LUCKY_COST, _NEAR_MISS_COST, _FAR_OFF_COST, _NO_PULSE_COST = 0.3, 0.9, 1.5, 2.0  # lucky: right, of an uneven rhythm
+# What a wrong answer costs beside a right one that is withheld: if it is lucky, near, far off, or without any pulse.
+# Most trials have a hazard and most of life has none, so these are under 1.
+_COSTS = (0.06, 0.18, 0.5, 0.66)
+# Lamps and odd rhythms matter less in a picture that is restless or compressed. The others multiply a far-off answer's
+# cost where it is common in life: in a calm picture, at the keyframes' rate, and in an uneven rhythm.
+_RESTLESS_TIMES, _CALM_TIMES, _KEYFRAME_TIMES, _UNEVEN_TIMES = 0.5, 5.0, 5.0, 2.5
 _HRV_ERROR_MS, _HRV_ERROR_SHARE = 10.0, 0.25
 _HRV_CONTEXT = (
     "is_sized",
@@ -133,9 +137,16 @@ def _rate_example(rhythm: Rhythm, window: Window, truth: Truth) -> Example:
             reason = Status.OUT_OF_RANGE
         elif uneven_share(beats_s) > _IRREGULAR_SHARE / 3:
             reason = Status.IRREGULAR_RHYTHM
-    costs = _LUCKY_COST, _NEAR_MISS_COST, _FAR_OFF_COST, _NO_PULSE_COST
-    cost = costs[bisect_left((policy.TOLERANCE_BPM, _FAR_OFF_BPM, 1000), error_bpm)]
-    return Example(rhythm.evidence, OUTCOMES.index(reason), cost)
+    return Example(rhythm.evidence, OUTCOMES.index(reason), _cost(error_bpm, reason, window, rhythm.evidence))
+
+
+def _cost(error_bpm: float, reason: Status, window: Window, evidence: Evidence) -> float:
+    cost, is_far = _COSTS[bisect_left((policy.TOLERANCE_BPM, _FAR_OFF_BPM, 1000), error_bpm)], error_bpm > _FAR_OFF_BPM
+    if reason not in (Status.NO_PULSE, Status.TOO_MUCH_MOTION):
+        is_calm = window.restlessness < _RESTLESS_FACE_SIZES / 3 and evidence["changed"] > 0.4
+        cost *= _CALM_TIMES**is_far if is_calm else _RESTLESS_TIMES
+    cost *= _KEYFRAME_TIMES ** (is_far and evidence["keyframes_prominence"] > 2.5)
+    return cost * _UNEVEN_TIMES ** (is_far and reason is Status.IRREGULAR_RHYTHM)
 
 
 def _hrv_example(pulse: Floats, window: Window, rhythm: Rhythm, truth: Truth) -> list[Example]:

@@ -87,13 +87,15 @@ def _exposed(
         if is_plain:
             picture = picture * kept + room
         if happenings:
-            picture = cv2.scaleAdd(darkening, -float(happenings.blood[number]), picture)
+            picture = np.asarray(cv2.scaleAdd(darkening, -float(happenings.blood[number]), picture), np.float32)
             if happenings.reaches.shape[1] > 1:
                 picture *= (happenings.reaches @ happenings.changes[number]).reshape(picture.shape)
         if shift.any():
             matrix = np.hstack([np.eye(2), shift[:, None] * sitter.face_px])
             moved = cv2.warpAffine(picture, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
-            picture = moved if camera_moves else cv2.blendLinear(moved, picture, person, 1 - person)
+            picture = np.asarray(
+                moved if camera_moves else cv2.blendLinear(moved, picture, person, 1 - person), np.float32
+            )
         start = rng.integers(2 * size)
         exposed = cv2.add(picture, noise[start : start + size].reshape(picture.shape), dtype=cv2.CV_8U)
         yield np.asarray(

@@ -4,9 +4,11 @@ import math
 from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -14,10 +16,10 @@ from rppg_edge.support.arrays import Floats
 from rppg_edge.support.files import atomic_path
 from rppg_edge.vitals.judge import FORMAT_VERSION, Panel
 
-_MEMBERS, _BATCH = 4, 512
+_MEMBERS, _BATCH = 8, 256
 _LEARNING_RATE, _WEIGHT_DECAY = 4e-3, 0.15
 # In standard deviations. Real cameras differ from any trial, so no fine detail of one number may decide.
-_INPUT_NOISE = 0.15
+_INPUT_NOISE = 0.2
 _REASON_WEIGHT = 0.3  # of naming the right reason, beside telling right from wrong
 
 
@@ -61,7 +63,7 @@ def _losses(scores: Tensor, truth: Tensor, costs: Tensor) -> Tensor:
 
 
 def save_panels(panels: Mapping[str, Panel], path: Path) -> None:
-    arrays = {"format_version": np.array(FORMAT_VERSION)}
+    arrays: dict[str, NDArray[Any]] = {"format_version": np.array(FORMAT_VERSION)}
     for name, panel in panels.items():
         arrays[f"{name}.names"] = np.array(panel.names)
         arrays |= {f"{name}.layer{number}": layer for number, layer in enumerate(panel.layers)}

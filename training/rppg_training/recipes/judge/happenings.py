@@ -64,7 +64,7 @@ def draw_happenings(
         end_s = -np.inf
     pulse = np.interp(times_s * RECORD_HZ, np.arange(len(heart.pulse)), heart.pulse) * (times_s < end_s)
     slow_waves = wander(rng, times_s, log_uniform(rng, 0.03, 0.2)) * max(rng.uniform(-1, 1.5), 0) * (end_s > 0)
-    lights = [(np.ones_like(surface.head), np.ones((len(times_s), 3)))]
+    lights: list[Light] = [(np.ones_like(surface.head), np.ones((len(times_s), 3)))]
     lights += _changing_light(rng, surface, times_s, often, shade_bpm)
     lights += _lamp(rng, surface, times_s, lamp_bpm) if lamp_bpm else []
     return Happenings(
@@ -95,7 +95,7 @@ def _lamp(rng: Generator, surface: Surface, times_s: Floats, rate_bpm: float) ->
     """On the room, on the head, from one side, or as a screen's own brightness; a rolling shutter makes bands of it."""
     x, y = surface.at[..., 0], surface.at[..., 1]
     screen = (np.abs(x) < rng.uniform(0.6, 0.95)) & (np.abs(y) < rng.uniform(0.75, 1.1))
-    reach = (np.ones_like(x), surface.head, screen)[rng.choice(3, p=[0.2, 0.55, 0.25])]
+    reach = (np.ones_like(x), surface.head, screen.astype(np.float32))[rng.choice(3, p=[0.2, 0.55, 0.25])]
     reach = reach * np.exp(x * rng.normal(0, 0.7) * (rng.random() < 0.3))
     tints = (1, 1, 1), (0, 1, 0), (rng.uniform(0.2, 0.7), 1, rng.uniform(0.4, 0.9)), rng.uniform(0, 1.2, 3)
     tint = np.array(tints[rng.choice(4, p=[0.25, 0.33, 0.27, 0.15])]) * log_uniform(rng, 0.0012, 0.025)
@@ -116,9 +116,10 @@ def _changing_light(rng: Generator, surface: Surface, times_s: Floats, often: fl
         grey = brightness * spells * wander(rng, times_s, log_uniform(rng, 0.08, 1.5))
         corner_hz = log_uniform(rng, 0.3, 12)
         tints = np.stack([wander(rng, times_s, corner_hz) for _ in range(3)], 1)
-        return np.outer(grey, rng.normal(1, 0.07, 3)) + colour * tints
+        change: Floats = np.outer(grey, rng.normal(1, 0.07, 3)) + colour * tints
+        return change
 
-    lights = []
+    lights: list[Light] = []
     if rng.random() < 0.3 * often:
         lights.append((np.ones_like(surface.head), noise(log_uniform(rng, 5e-4, 0.02), log_uniform(rng, 2e-5, 1e-3))))
     if shade_bpm or rng.random() < _SKIN_NOISE_CHANCE * often:

@@ -32,11 +32,13 @@ def repaint(rng: Generator, tape: Tape, records: Sequence[Record], is_compressed
         parts = {name: getattr(tape, name)[there_and_back] for name in ("crops", "contexts", "seen")}
         tape = replace(tape, **parts, end_s=_LONG_FRAMES / TIMELINE_HZ)
     count, pixels = tape.crops.shape[:2]
-    usual = cv2.resize(tape.crops[::8].mean(0).reshape(HEAD_PX, HEAD_PX, 3), (_FINE_PX, _FINE_PX))
+    usual = np.asarray(
+        cv2.resize(tape.crops[::8].mean(0).reshape(HEAD_PX, HEAD_PX, 3), (_FINE_PX, _FINE_PX)), np.float32
+    )
     found, skin_rgb = find_skin(torch.from_numpy(usual).permute(2, 0, 1)[None], tape.crop_margin)
     fine_at, crop_at = (square_grid(side_px, tape.crop_margin, found.device) for side_px in (_FINE_PX, HEAD_PX))
     skin = draw_skin(rng, usual, found[0].numpy(), fine_at, _FINE_PX / tape.crop_margin)
-    skin = cv2.resize(skin, (HEAD_PX, HEAD_PX), interpolation=cv2.INTER_AREA).ravel()
+    skin = np.asarray(cv2.resize(skin, (HEAD_PX, HEAD_PX), interpolation=cv2.INTER_AREA), np.float32).ravel()
 
     x_px, y_px, size_px, _ = tape.contexts[:, POSE].mean(0)
     cells_px = (np.indices(GRID).reshape(2, -1).T + 0.5)[:, ::-1] * tape.frame_size_px / GRID[::-1]
@@ -91,5 +93,5 @@ def _add_keyframes(rng: Generator, levels: Floats, changed: Floats, surface: Sur
     where = (surface.skin, surface.head)[rng.integers(2)] * rng.normal(1, rng.uniform(0, 2), len(surface.head))
     tint = rng.normal(rng.normal(), 0.35, 3) * log_uniform(rng, 5e-4, 8e-3)
     levels *= 1 + drift.astype(np.float32)[:, None, None] * np.outer(where, tint).astype(np.float32)
-    changed *= min(log_uniform(rng, 0.04, 0.35) / (changed.mean() + 1e-3), 1) * rng.lognormal(0, 0.12, len(places))
+    changed *= min(log_uniform(rng, 0.04, 0.35) / float(changed.mean() + 1e-3), 1) * rng.lognormal(0, 0.12, len(places))
     changed[since == 0] += log_uniform(rng, 0.1, 0.55)

@@ -42,7 +42,7 @@ def draw_sitter(rng: Generator, portraits: Portraits, takes: Sequence[Take], cou
 
     def framed(picture: Floats, side_faces: float) -> Floats:
         places = (at.numpy() / side_faces + 0.5) * len(picture) - 0.5
-        return np.asarray(cv2.remap(picture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))  # type: ignore[call-overload]
+        return np.asarray(cv2.remap(picture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
 
     canvas = portraits.canvases[rng.integers(len(portraits.names))].permute(1, 2, 0).contiguous().numpy()
     rgb, skin = np.dsplit(framed(canvas, CANVAS_FACES), [3])
@@ -73,7 +73,7 @@ def draw_sitter(rng: Generator, portraits: Portraits, takes: Sequence[Take], cou
         shown = lru_cache(1)(lambda frame: framed(take.tiles[frame].float().numpy(), TILE_FACES))
         tile = shown(int(frames[0]))
         for frame in np.repeat(frames.numpy(), np.diff(np.arange(count + 1) // pace).astype(int))[:count].tolist():
-            tile = cv2.addWeighted(tile, 1 - pace, shown(frame), pace, 0)
+            tile = np.asarray(cv2.addWeighted(tile, 1 - pace, shown(frame), pace, 0), np.float32)
             face = cv2.multiply(cv2.cvtColor(tile, cv2.COLOR_RGBA2RGB), inside)
             mask = cv2.cvtColor(cv2.extractChannel(tile, 3), cv2.COLOR_GRAY2RGB)
             yield face + outside, cv2.multiply(face * blood, mask, scale=1 / 255)  # type: ignore[misc]

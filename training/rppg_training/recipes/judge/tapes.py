@@ -31,7 +31,7 @@ class Tape:
         arrays = vars(self) | vars(self.truth) | {"crops": np.rint(self.crops * _STEPS_PER_LEVEL).astype(np.uint16)}
         del arrays["truth"]
         with atomic_path(path) as scratch, scratch.open("wb") as file:
-            np.savez(file, **arrays)
+            np.savez(file, allow_pickle=False, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "Tape":
