@@ -35,7 +35,7 @@ def _skin_weights(picture: Floats) -> Floats:
     brightness = offset.mean(axis=1)
     tint = np.square(offset - brightness[:, None]).sum(axis=1)
     weights: Floats = _OVAL * np.exp(-tint / (2 * 0.15**2) - brightness**2 / (2 * 0.5**2))
-    return weights / max(weights.sum(), 1e-30)
+    return weights / max(float(weights.sum()), 1e-30)
 
 
 def _mix(axes: Floats) -> Floats:

@@ -45,7 +45,7 @@ def line_plot(
     if marks:
         parts.append(marks(lambda x: float(place_x(x)), lambda y: float(place_y(y))))
     for index, (x, y) in enumerate(lines):
-        xs_px, ys_px = np.asarray(place_x(x)), np.asarray(place_y(y))
+        xs_px, ys_px = np.ravel(place_x(x)), np.ravel(place_y(y))
         path, drawing = [], False
         for point in zip(xs_px.tolist(), ys_px.tolist(), strict=True):
             was_drawing, drawing = drawing, math.isfinite(sum(point))

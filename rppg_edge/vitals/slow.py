@@ -19,6 +19,7 @@ from rppg_edge.vitals.trace import Trace
 from rppg_edge.vitals.window import Window
 
 _PERIOD_S = 3.5
+_LEAST_HRV_CHANCE = 0.7  # that its error is under 10 ms or a quarter of its value
 _LAST_PULSE_S = 40.0  # motion alone does not show life: a pulse must have been trusted this lately
 
 
@@ -53,7 +54,7 @@ class SlowVitals:
             if not is_alias(breathing_bpm, mean_bpm, 1 / max(_typical(window.frame_intervals_s), 1e-3)):
                 self._in_beats_bpm = breathing_bpm
         hrv = estimate_hrv(pulse, self._rate_hz, beats_s)
-        if hrv and shipped_panel("hrv").chances(rhythm.evidence | hrv.evidence)[0] >= policy.LEAST_CONFIDENCE:
+        if hrv and shipped_panel("hrv").chances(rhythm.evidence | hrv.evidence)[0] >= _LEAST_HRV_CHANCE:
             self._hrv = hrv
 
     def added_to(self, reading: Reading, newest_s: float) -> Reading:

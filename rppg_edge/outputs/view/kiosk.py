@@ -1,6 +1,6 @@
 """Spot checks, one after another, for the live page."""
 
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -27,7 +27,7 @@ class _Visit:
     start_s: float
     end_s: float
     result: FaceSummary | None = None
-    obstacles_s: dict[str, float] = field(default_factory=Counter)  # by the words for each
+    obstacles_s: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by the words for each
 
     @property
     def span(self) -> str:

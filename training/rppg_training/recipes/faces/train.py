@@ -32,7 +32,7 @@ def train(
     """Write `out`/faces.npz now and then, and yield a line each time. Resumes from `out`/state.pt."""
     torch.manual_seed(0)
     networks = nn.ModuleDict({name: FaceNetwork(name) for name in LAYERS})
-    networks.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    networks.to(memory_format=torch.channels_last)
     average = copy.deepcopy(networks)
     optimizer = torch.optim.AdamW(networks.parameters(), weight_decay=0.05, fused=True)
     parts: dict[str, nn.Module | torch.optim.Optimizer] = {"live": networks, "average": average, "adam": optimizer}
