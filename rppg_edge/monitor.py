@@ -106,10 +106,11 @@ class Monitor:
             return []
         readings = self._forget(previous_s) if tick is Tick.REWOUND else []
         time_s, self._clock_is_wrong = self._clock.time_s, picture.clock_is_wrong
+        interval_s = min(abs(time_s - previous_s), 1.0)
         with self._timed("track"):
             self._tracker.follow(picture, time_s, boxes, box_ids)
             waited = abs(time_s - self._looked_s) >= _LONGEST_WAIT_S
-            if waited or not any(stream.is_busy_at(time_s) for stream in self._streams.values()):
+            if waited or not any(stream.is_busy_at(time_s, interval_s) for stream in self._streams.values()):
                 self._looked_s = time_s
                 self._tracker.look_around(picture)
             self.faces = self._tracker.faces
@@ -119,13 +120,13 @@ class Monitor:
             return readings
         with self._timed("crop"):
             self._crop(picture, time_s)
-            ran_model = self._infer()
+            self._infer()
         for stream in self._streams.values():
             if stream.due_s <= time_s + EARLY_S:
                 readings.append(self._read(stream))
                 if time_s >= stream.gives_way_s:
                     self._tracker.give_way(stream.face.face_id)
-            elif not ran_model and stream.wants_preparing(time_s, min(abs(time_s - previous_s), 1.0)):
+            elif stream.wants_preparing(time_s, interval_s):
                 with self._timed("vitals"):
                     stream.prepare()
         return readings
@@ -173,17 +174,13 @@ class Monitor:
         for face_id, crop in crop_faces(frame, changing, spec).items():
             self._streams[face_id].add(Look(crop, contexts[face_id]), time_s)
 
-    def _infer(self) -> bool:
-        """Whether any face had a step's frames."""
-        ran = False
+    def _infer(self) -> None:
         while ready := [stream for stream in self._streams.values() if stream.has_step]:
             steps = {stream.row: stream.take_step() for stream in ready}
             with self._timed("engine"):
                 pulses = self.engine.step(steps)
             for stream in ready:
                 stream.add_pulse(pulses[stream.row], self.on_pulse)
-            ran = True
-        return ran
 
     def _read(self, stream: FaceStream) -> Reading:
         with self._timed("vitals"):

@@ -15,11 +15,10 @@ from rppg_edge.streaming.crops import mixed, small_copies, stacked
 from rppg_edge.streaming.resampling import Bridge
 from rppg_edge.support.arrays import Floats
 from rppg_edge.vitals import policy
-from rppg_edge.vitals.reader import VitalsReader
+from rppg_edge.vitals.reader import PREPARATIONS, VitalsReader
 
 READING_PERIOD_S = 1.0
 EARLY_S = 0.002  # timestamps are rounded, so work may fall due a hair after the frame that should carry it
-_PREPARE_AHEAD_S = 0.08  # two frames at 30 fps, of which at most one runs the model
 _BLANKING = (Status.TOO_DARK, Status.OVEREXPOSED)  # a face that is all black or white does not change either
 
 PulseListener = Callable[[int, Floats, Floats], None]  # takes a face's id, times in seconds, and the model's output
@@ -47,7 +46,7 @@ class FaceStream:
         self.gives_way_s = time_s + policy.PATIENCE_S  # from when another face may have its place
         self._engine, self._spec, self._origin_s = engine, engine.manifest.spec, origin_s
         self._make_reader = make_reader
-        self._is_prepared = False
+        self._preparations = 0
         self._step_s = time_s  # when the next step will have its frames
         self._bridge: Bridge[Look] = Bridge(self._spec.frame_rate_hz, origin_s, Look.towards)
         self._start()
@@ -78,20 +77,21 @@ class FaceStream:
     def has_step(self) -> bool:
         return len(self._waiting) >= self._spec.step_frames
 
-    def is_busy_at(self, time_s: float) -> bool:
+    def is_busy_at(self, time_s: float, interval_s: float) -> bool:
         """Whether a frame at this time is likely to run the model, or to work on a reading."""
-        return len(self._waiting) + 1 >= self._spec.step_frames or time_s >= self.due_s - _PREPARE_AHEAD_S
+        steps, reads = len(self._waiting) + 1 >= self._spec.step_frames, self.due_s <= time_s + EARLY_S
+        return steps or reads or self.wants_preparing(time_s, interval_s)
 
     def wants_preparing(self, time_s: float, interval_s: float) -> bool:
         """Whether the model has taken its last step before the next reading, if frames keep their interval."""
+        if self._preparations >= PREPARATIONS or self._step_s <= self.due_s - EARLY_S:
+            return False
         reading_s = time_s + interval_s * math.ceil((self.due_s - EARLY_S - time_s) / interval_s)
-        return (
-            not self._is_prepared and self.face.visible and not self.is_stalled and self._step_s > reading_s + EARLY_S
-        )
+        return self.face.visible and not self.is_stalled and self._step_s > reading_s + EARLY_S
 
     def prepare(self) -> None:
-        """Do the next reading's work, so that no one frame takes long."""
-        self._is_prepared = True
+        """Do this frame's share of the next reading's work, so that no one frame takes long."""
+        self._preparations += 1
         self.reader.prepare()
 
     def take_step(self) -> Crop:
@@ -124,7 +124,7 @@ class FaceStream:
     def read(self, time_s: float, fault: Status | None) -> Reading:
         self.read_s = time_s
         self.due_s += READING_PERIOD_S * max(1, (time_s - self.due_s) // READING_PERIOD_S + 1)
-        self._is_prepared = False
+        self._preparations = 0
         return replace(self._read(time_s, fault), box_id=self.face.box_id)
 
     def _read(self, time_s: float, fault: Status | None) -> Reading:

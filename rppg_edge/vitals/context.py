@@ -30,7 +30,7 @@ class ContextSampler:
         self._shoulders: dict[int, Shoulders] = {}
         self._rolls_rad: dict[int, float] = {}
         self._time_s = self._cells_s = -np.inf
-        self._cells: Floats = np.empty(0)
+        self._with_cells = np.zeros(CONTEXT_SIZE, np.float32)  # each context starts as a copy
         self._points: Pixels = np.empty(0, np.uint8)
         self.size_px = 0, 0  # of the frames when the faces came, so that a new resolution does not seem to move them
 
@@ -40,7 +40,7 @@ class ContextSampler:
             self._regroup(frame, faces)
         interval_s, self._time_s = min(abs(time_s - self._time_s), 1.0), time_s
         if abs(time_s - self._cells_s) >= _SCENE_PERIOD_S:
-            self._cells, self._cells_s = frame.sampler.scene_cells().ravel(), time_s
+            self._with_cells[CELLS], self._cells_s = frame.sampler.scene_cells().ravel(), time_s
         before, self._points = self._points, frame.sampler.scene_points()
         changed = np.count_nonzero(before != self._points) / before.size if before.shape == self._points.shape else 1.0
         scale, contexts = self.size_px[0] / frame.width, {}
@@ -51,9 +51,8 @@ class ContextSampler:
                 roll_rad = self._rolls_rad[face.face_id] = roll_rad + math.remainder(face.roll_rad - roll_rad, math.tau)
                 pose = face.x_px * scale, face.y_px * scale, face.size_px * scale, roll_rad
                 shoulders, backdrop = self._shoulders[face.face_id].follow(frame, face, time_s)
-                context = contexts[face.face_id] = np.empty(CONTEXT_SIZE, np.float32)
-                context[POSE], context[SHOULDERS], context[BACKDROP] = pose, shoulders, backdrop
-                context[FRAME_INTERVAL], context[CHANGED], context[CELLS] = interval_s, changed, self._cells
+                context = contexts[face.face_id] = self._with_cells.copy()
+                context[: CELLS.start] = *pose, *shoulders, *backdrop, interval_s, changed
         return contexts
 
     def _regroup(self, frame: Frame, faces: Sequence[Face]) -> None:

@@ -47,7 +47,6 @@ def rhythms_of(window: Window) -> Iterator[Rhythm]:
     if not (peaks := window.spectra.peaks()):
         return
     places, setting = Places(window), _setting(window)
-    past = Spectrum(window.earlier, window.rate_hz) if len(window.earlier) > window.rate_hz else None
     strongest = dict.fromkeys(_OF_STRONGEST, 0.0)
     for rank, (peak_bpm, power) in enumerate(peaks[:_MOST_RHYTHMS]):
         if power < _FAINTEST_SHARE * peaks[0][1]:
@@ -64,7 +63,7 @@ def rhythms_of(window: Window) -> Iterator[Rhythm]:
             | _steadiness(cycles, peak_bpm, window.rate_hz)
             | _shape(waves * window.seen, cycles, window.skin)
             | _unevenness(smoothed(waves[:ROOM], min(window.rate_hz / 20, period / 9)) * window.seen, period)
-            | _continuity(window, past, peak_bpm)
+            | _continuity(window, peak_bpm)
             | places.evidence(peak_bpm, stronger_bpm)
             | {f"strongest_{name}": value for name, value in strongest.items()}
         )
@@ -157,7 +156,7 @@ def _steadiness(cycles: Cycles, peak_bpm: float, rate_hz: float) -> Evidence:
 def _shape(waves: Floats, cycles: Cycles, skin: Floats) -> Evidence:
     """The mean beat of each trace. Two beats in one cycle, or a keyframe's step, have shapes that no one beat has."""
     order = np.arange(1, 5)
-    sums = waves @ cycles.turns.conj()[:, None] ** order
+    sums = waves @ np.vander(cycles.turns.conj(), 5, increasing=True)[:, 1:]
     locked = 2 * np.abs(sums) ** 2 / (np.einsum("ij,ij->i", waves, waves)[:, None] * np.abs(cycles.turns).sum() + 1e-30)
     first = sums[:, :1] / (np.abs(sums[:, :1]) + 1e-30)
     harmonics = (np.sqrt(locked) * np.exp(1j * np.angle(sums * first.conj() ** order))).tolist()
@@ -203,10 +202,10 @@ def _unevenness(waves: Floats, period: float) -> Evidence:
     }
 
 
-def _continuity(window: Window, past: Spectrum | None, rate_bpm: float) -> Evidence:
+def _continuity(window: Window, rate_bpm: float) -> Evidence:
     """How much of the output before this window was at this rate, at its half or double, or at any other."""
     names = ("past_length", "past_size", "past_same", "past_near", "past_half", "past_double", "past_top")
-    if past is None:
+    if (past := window.past) is None:
         return dict.fromkeys(names, 0.0)
     total = float(past.between(*BAND_BPM).sum())
     reaches = (1, 0.04), (1, 0.12), (0.5, 0.08), (2, 0.08)

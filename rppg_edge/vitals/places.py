@@ -10,7 +10,7 @@ import numpy as np
 
 from rppg_edge.support.arrays import Floats, median
 from rppg_edge.vitals import policy
-from rppg_edge.vitals.tones import Phasors, ToneMeter
+from rppg_edge.vitals.tones import Phasors, ToneMeter, solved
 from rppg_edge.vitals.window import HEAD_PX, Window, skin_weights
 
 _ALL_COLOURS = np.ones(3, np.float32)  # a product sums so short an axis ten times as fast as `sum`
@@ -59,7 +59,7 @@ class Places:
         # Read in the colour where motion makes least noise.
         beside = amplitudes[1:, face > 0].reshape(-1, 3)
         noise = (beside.T @ beside.conj()).real.astype(np.float64)
-        colour = np.linalg.solve(noise + np.eye(3) * (0.003 * noise.trace() + 1e-20), in_skin).conj()
+        colour = solved(noise, np.eye(3), 0.003 * noise.trace() + 1e-20) @ in_skin.conj()
         shares = amplitudes @ (colour / (colour @ in_skin + 1e-20)).astype(np.complex64)
         weights = self._weights(_power(shares[1:]).sum(0))
         regions = self._regions * weights

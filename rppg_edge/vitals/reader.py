@@ -16,32 +16,37 @@ from rppg_edge.vitals.recent import Recent
 from rppg_edge.vitals.slow import SlowVitals
 from rppg_edge.vitals.window import Window
 
+PREPARATIONS = 2
+
 
 class VitalsReader:
     def __init__(self, manifest: Manifest, frame_size_px: tuple[int, int]) -> None:
         self._rate_hz = manifest.spec.frame_rate_hz
         self._recent, self._history = Recent(manifest, frame_size_px), PulseHistory(self._rate_hz)
         self._slow = SlowVitals(self._history, self._rate_hz)
-        self._judged: tuple[Window, Verdict] | None = None  # until another step comes
+        self._window: Window | None = None  # these two hold until another step comes
+        self._verdict: Verdict | None = None
 
     def add_frames(self, crops: Floats, contexts: Floats, newest_s: float, seen: Flags) -> None:
         """Copies of the model's crops at HEAD_PX, (T, pixels, 3), and their contexts.
 
         `seen` (T,) is False for a sample that only stands in for a face out of sight. It counts as missing.
         """
-        self._judged = None
+        self._window = self._verdict = None
         self._recent.add_frames(crops, contexts, newest_s, seen)
         self._slow.add_motion(contexts, seen)
 
     def add_pulse(self, pulse: Floats) -> None:
         """The model's output."""
-        self._judged = None
+        self._window = self._verdict = None
         self._recent.add_pulse(pulse)
 
     def prepare(self) -> None:
-        """Judge the latest window ahead of its reading, so that no one frame takes long."""
-        if self._judged is None and (window := self._recent.window()):
-            self._judged = window, judge(window)
+        """Do the next of the `PREPARATIONS` for a reading, so that no one frame takes long. The first is lighter."""
+        if self._window:
+            self._verdict = self._verdict or judge(self._window)
+        elif window := self._recent.window():
+            self._window = window.with_spectra()
 
     def read(self, face: Face, time_s: float) -> Reading:
         left_px, top_px = face.x_px - face.size_px / 2, face.y_px - face.size_px / 2
@@ -50,9 +55,10 @@ class VitalsReader:
         reading = Reading(face.face_id, time_s, picture.fault(policy.READABLE) or Status.WARMING_UP, box=box)
         if reading.status is not Status.WARMING_UP:
             return reading
-        self.prepare()
-        if self._judged:
-            reading = self._with_verdict(reading, picture, *self._judged)
+        for _ in range(PREPARATIONS):
+            self.prepare()
+        if self._window and self._verdict:
+            reading = self._with_verdict(reading, picture, self._window, self._verdict)
         elif self._recent.answered >= policy.LONGEST_WINDOW_S * self._rate_hz:  # the face is mostly out of sight
             reading = replace(reading, status=Status.TOO_MUCH_MOTION)
         return self._slow.added_to(reading, self._recent.newest_s)

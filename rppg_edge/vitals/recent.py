@@ -1,5 +1,8 @@
 """Keeps what one face's stream has shown lately, and cuts windows from it."""
 
+from itertools import pairwise
+
+import cv2
 import numpy as np
 
 from rppg_edge.engines.manifest import Manifest
@@ -37,7 +40,8 @@ class Recent:
         self._head.extend(heads)
         self._skin_rgb.extend(self._weights @ heads)
         rows = self._head.latest(len(heads) + 1).reshape(-1, 3 * HEAD_PX**2)
-        self._unrest.extend(np.resize(np.abs(rows[1:] - rows[:-1]).sum(1) / rows.shape[1], len(heads)))
+        changes = [cv2.norm(before, after, cv2.NORM_L1) / len(after) for before, after in pairwise(rows)]
+        self._unrest.extend(np.resize(changes, len(heads)))
         self._context.extend(contexts)
         self._seen.extend(seen)
         self.newest_s = newest_s

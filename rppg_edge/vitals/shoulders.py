@@ -3,6 +3,7 @@
 from functools import cache
 from random import Random
 
+import cv2
 import numpy as np
 
 from rppg_edge.faces.face import Face
@@ -21,7 +22,7 @@ _CELLS = 16  # along a region's side
 _PERIODS_S = (0.13, 0.3)
 _LONGEST_PERIOD_S = 0.6
 # A region whose edges are fainter than a level a cell is taken to be still.
-_DAMPING = np.eye(3) * _CELLS**2
+_DAMPING = np.eye(3, 4) * _CELLS**2
 # Central differences of a sum of two pictures, and none at a region's rim.
 _SLOPE = (np.eye(_CELLS, k=1, dtype=np.float32) - np.eye(_CELLS, k=-1, dtype=np.float32)) / 4
 _SLOPE[[0, -1]] = 0
@@ -37,7 +38,7 @@ class Shoulders:
         self._time_s, self._period_s = -np.inf, 0.0
         self._random = Random(0)
 
-    def follow(self, frame: Frame, face: Face, time_s: float) -> tuple[Floats, Floats]:
+    def follow(self, frame: Frame, face: Face, time_s: float) -> tuple[list[float], list[float]]:
         """How far the body's regions and the scene's have moved so far, in face sizes: every x, then every y."""
         elapsed_s = abs(time_s - self._time_s)
         if elapsed_s < self._period_s:
@@ -54,8 +55,9 @@ class Shoulders:
         return self._parts
 
 
-def _parts(moved: Floats) -> tuple[Floats, Floats]:
-    return moved[:, :REGIONS].flatten(), moved[:, REGIONS:].flatten()
+def _parts(moved: Floats) -> tuple[list[float], list[float]]:
+    across, down = moved.tolist()
+    return across[:REGIONS] + down[:REGIONS], across[REGIONS:] + down[REGIONS:]
 
 
 def _pictures_about(frame: Frame, face: Face) -> Floats:
@@ -78,8 +80,6 @@ def _halving(count: int) -> Floats:
 def _shifts(before: Floats, after: Floats) -> Floats:
     """In cells, by one step of Lucas and Kanade's method. A change of brightness is fitted too, and dropped."""
     total = before + after
-    terms = np.stack([total @ _SLOPE.T, _SLOPE @ total, total, before - after], 1, dtype=np.float64)
-    terms = terms.reshape(len(total), 4, -1)
-    products = terms[:, :3] @ terms.transpose(0, 2, 1)
-    shifts: Floats = np.linalg.solve(products[..., :3] + _DAMPING, products[..., 3:])[:, :2, 0].T
-    return shifts
+    terms = np.array([total @ _SLOPE.T, _SLOPE @ total, total, before - after], np.float64).reshape(4, len(total), -1)
+    products = terms[:3].transpose(1, 0, 2) @ terms.transpose(1, 2, 0) + _DAMPING
+    return np.array([cv2.solve(region[:, :3], region[:, 3:])[1] for region in products])[:, :2, 0].T

@@ -15,18 +15,18 @@ _FUNDAMENTAL_SHARE = 0.3  # of a harmonic's power: a pulse's second can be 1.8 t
 
 
 @lru_cache(maxsize=32)
-def _window(count: int) -> tuple[Floats, Floats]:
-    """A sine taper that keeps a tone's amplitude, and the unit vectors of a level and a slope."""
+def taper_and_trends(count: int) -> tuple[Floats, Floats]:
+    """A sine taper, and the unit vectors of a level and a slope."""
     middle = np.arange(count) + 0.5
     taper = np.sin(np.pi * middle / count)
     trends = np.stack([np.ones(count), middle - count / 2])
-    return taper * (2 / taper.sum()), trends / (np.linalg.norm(trends, axis=1, keepdims=True) + 1e-30)
+    return taper, trends / (np.linalg.norm(trends, axis=1, keepdims=True) + 1e-30)
 
 
 def tapered(signals: Floats) -> Floats:
     """Signals along the last axis, less their trend and faded at both ends."""
-    taper, trends = _window(signals.shape[-1])
-    faded: Floats = (signals - signals @ trends.T @ trends) * taper
+    taper, trends = taper_and_trends(signals.shape[-1])
+    faded: Floats = (signals - signals @ trends.T @ trends) * (taper * (2 / taper.sum()))
     return faded
 
 

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals.gaps import parts_of
+from rppg_edge.vitals.spectrum import taper_and_trends
 
 Phasors = NDArray[np.complexfloating[Any, Any]]
 
@@ -46,6 +48,12 @@ def count_cycles(pulse: Floats, rate_hz: float, peak_bpm: float, seen: Flags) ->
     return Cycles(peak_bpm + mean_bpm, math.sqrt((offsets_bpm - mean_bpm) ** 2 @ weights), turns, np.sqrt(powers))
 
 
+def solved(square: Floats, wanted: Floats, damping: float) -> Floats:
+    """Solves a small damped system, in float64. NumPy's solver takes several times as long to start."""
+    scaled = square / damping + np.eye(len(square))  # OpenCV takes a tiny matrix for a singular one
+    return np.asarray(cv2.solve(scaled, wanted.reshape(len(square), -1) / damping)[1]).reshape(wanted.shape)
+
+
 def remove_tones(signal: Floats, rate_hz: float, tones_bpm: Sequence[float], seen: Flags) -> Floats:
     """A signal along its first axis, less its best fit by steady tones."""
     if not tones_bpm:
@@ -53,7 +61,7 @@ def remove_tones(signal: Floats, rate_hz: float, tones_bpm: Sequence[float], see
     phase_rad = np.outer(np.arange(len(signal)), tones_bpm) * (2 * np.pi / 60 / rate_hz)
     waves = np.hstack([np.sin(phase_rad), np.cos(phase_rad)])
     waves = (waves - waves[seen].mean(0)) * seen[:, None]
-    rest: Floats = signal - waves @ np.linalg.solve(waves.T @ waves + 1e-6 * np.eye(waves.shape[1]), waves.T @ signal)
+    rest: Floats = signal - waves @ solved(waves.T @ waves, waves.T @ signal, 1e-6)
     return rest
 
 
@@ -66,11 +74,9 @@ class ToneMeter:
         waves: Floats = np.hstack([np.cos(phase_rad), -np.sin(phase_rad)]) * seen[:, None]
         total = 0.0
         for part in parts_of(seen):
-            count = part.stop - part.start
-            middle = np.arange(count)[:, None] + 0.5 - count / 2
-            taper = np.cos(np.pi * middle / count)
-            faded = waves[part] * taper
-            waves[part] = faded - faded.sum(0) / count - middle * (middle.T @ faded) / (middle.T @ middle)
+            taper, trends = taper_and_trends(part.stop - part.start)
+            faded = waves[part] * taper[:, None]
+            waves[part] = faded - trends.T @ (trends @ faded)
             total += float(taper.sum())
         self._rows = (remove_tones(waves, rate_hz, ignored_bpm, seen).T * (2 / total)).astype(np.float32)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals.spectrum import Spectrum, powers, smoothed
+from rppg_edge.vitals.tones import solved
 
 HEAD_PX = 24  # crops are kept at this size
 _BLOOD_RGB = np.array([0.43, 1.0, 0.69])  # what each colour loses to a pulse
@@ -70,6 +71,16 @@ class Window:
         return Spectrum.of(power[: POSE + 1], self.rate_hz, self.seen)
 
     @cached_property
+    def past(self) -> Spectrum | None:
+        """Of the earlier output, once there is a second of it."""
+        return Spectrum(self.earlier, self.rate_hz) if len(self.earlier) > self.rate_hz else None
+
+    def with_spectra(self) -> "Window":
+        """Works them out now, which is a third of what judging costs."""
+        _ = self.spectra, self.past
+        return self
+
+    @cached_property
     def restlessness(self) -> float:
         """How far the head moves in a fifth of a second, in face sizes."""
         lag = max(1, round(self.rate_hz / 5))
@@ -80,6 +91,6 @@ def _in_quietest_colour(skin: Floats, rate_hz: float) -> Floats:
     """The mix of colours that keeps all of a pulse and least of whatever else changes as fast."""
     quick = smoothed(skin, rate_hz / 20) - smoothed(skin, rate_hz / 4)
     spread = quick @ quick.T
-    mix = np.linalg.solve(spread + np.eye(3) * (0.002 * spread.trace() + 1e-20), _BLOOD_RGB)
+    mix = solved(spread, _BLOOD_RGB, 0.002 * spread.trace() + 1e-20)
     colour: Floats = mix / (mix @ _BLOOD_RGB) @ skin
     return colour
