@@ -104,5 +104,6 @@ class Template:
 def patches(frame: Frame, poses: Sequence[Pose]) -> Floats:
     """The upright, blurred picture of each face: (poses, _CELLS, _CELLS)."""
     grids = [(centre, axis * (_CELL / _SAMPLES_PER_CELL)) for centre, axis in poses]
-    blurred: Floats = _BLUR @ frame.sampler.brightness(grids, _SAMPLES, _SAMPLES) @ _BLUR_COLUMNS
+    rows = frame.sampler.brightness(grids, _SAMPLES, _SAMPLES).reshape(-1, _SAMPLES)
+    blurred: Floats = _BLUR @ rows.dot(_BLUR_COLUMNS).reshape(-1, _SAMPLES, _CELLS)
     return blurred

@@ -185,6 +185,8 @@ class Track:
         """Glide, with no step in place or speed, until the error is within the dead band."""
         shift, zoom = self._error
         error = abs(shift) + abs(zoom) / 2
+        if error < _DEAD_BAND and self._glide == (0j, 0j):
+            return
         haste = min(max(error / _HURRIED_ERROR, 1) ** 2, _EASE_S / elapsed_s)
         pull = max(1 - _DEAD_BAND / (error + 1e-9), 0) * haste / _GLIDE_S
         ease = 1 - math.exp(-elapsed_s * haste / _EASE_S)

@@ -5,21 +5,19 @@ roll, and is as strong as the pulse.
 """
 
 import math
-from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from rppg_edge.sampling.grids import BILINEAR_LOOKUP, covering, merged, packed, stacked_rows, warp
+from rppg_edge.sampling.grids import BILINEAR_LOOKUP, covering, merged, packed, warp
 from rppg_edge.sampling.planes import Plane, Samples
 from rppg_edge.sampling.thinning import Thinning
 from rppg_edge.support.arrays import Floats
 
 _SERIAL_PX = 90_000  # OpenCV wakes its thread pool to write more than 98,304 pixels
 _PHASES = 32  # OpenCV 4 interpolates to this fraction of a sample
-_SIGNS = np.array([1, -1, -1, 1], np.float32)  # of a box's corners
 
 
 class Read(NamedTuple):
@@ -30,54 +28,49 @@ class Read(NamedTuple):
     thinning: Thinning
 
 
-def area_means(planes: tuple[Plane, ...], reads: Sequence[Read], count: int) -> Floats:
-    """Float32 (reads * count, count, channels). Each cell is the mean over an upright box, a step wide.
+def area_means(planes: tuple[Plane, ...], read: Read, count: int) -> Floats:
+    """Float32 (count, count), or with channels. Each cell is the mean over an upright box, a step wide.
 
     Between samples an integral image is linear, so interpolating it at a box's corners gives the box's sum.
     """
-    depth, middle = cv2.CV_32F if planes[0].white == 255 else cv2.CV_64F, (count - 1) / 2
-    corners, scales = [], []
-    for read in reads:
-        region, x, y, x_span, y_span = _thinned(planes, read, count, padded=True)
-        sums, across, down = cv2.integral(region, None, depth), read.step / x_span, read.step / y_span
-        # With sides of whole phases, all four corners are rounded alike and the box keeps its area.
-        width = round(max(abs(across), 1.0) * _PHASES) / _PHASES
-        height = round(max(abs(down), 1.0) * _PHASES) / _PHASES
-        left = x - width / 2 - (across.real - across.imag) * middle
-        top = y - height / 2 - (down.real + down.imag) * middle
-        matrix = np.array(((across.real, -across.imag, left), (down.imag, down.real, top)))
-        for corner_y in (top, top + height):
-            for corner_x in (left, left + width):
-                matrix[0, 2], matrix[1, 2] = corner_x, corner_y
-                corners.append(cv2.warpAffine(sums, matrix, (count, count), None, BILINEAR_LOOKUP))
-        scales.append(1 / (width * height))
-    cells: Floats = _SIGNS @ np.array(corners).reshape(len(reads), 4, -1)
-    cells *= np.array(scales, np.float32)[:, None]
-    return cells.astype(np.float32, copy=False).reshape(len(reads) * count, count, -1)
+    region, x, y, x_span, y_span = _thinned(planes, read, count, padded=True)
+    sums = cv2.integral(region, None, cv2.CV_32F if planes[0].white == 255 else cv2.CV_64F)
+    across, down, middle, size = read.step / x_span, read.step / y_span, (count - 1) / 2, (count, count)
+    # With sides of whole phases, all four corners are rounded alike and the box keeps its area.
+    width = round(max(abs(across), 1.0) * _PHASES) / _PHASES
+    height = round(max(abs(down), 1.0) * _PHASES) / _PHASES
+    left = x - width / 2 - (across.real - across.imag) * middle
+    top = y - height / 2 - (down.real + down.imag) * middle
+    matrix, corners = np.array(((across.real, -across.imag, left), (down.imag, down.real, top))), []
+    for corner in (left, top), (left + width, top), (left, top + height), (left + width, top + height):
+        matrix[0, 2], matrix[1, 2] = corner
+        corners.append(cv2.warpAffine(sums, matrix, size, None, BILINEAR_LOOKUP))
+    top_left, top_right, bottom_left, bottom_right = corners
+    return np.asarray(((bottom_right - bottom_left) - (top_right - top_left)) / (width * height), np.float32)
 
 
 def shrunk_by_area(pictures: Samples, width: int, height: int) -> Floats:
     """(..., rows, columns, channels) to float32 (..., height, width, channels). OpenCV is slow at most ratios."""
     *count, rows, columns, channels = pictures.shape
-    flat = pictures.reshape(*count, rows, -1).astype(np.float32, copy=False)
-    small: Floats = _shares(rows, height, 1).T @ flat @ _shares(columns, width, channels)
+    across, down = _shares(columns, width, channels), _shares(rows, height, 1).T
+    narrow = pictures.astype(np.float32, copy=False).reshape(-1, len(across)).dot(across)
+    small: Floats = down @ narrow.reshape(-1, down.shape[1], width * channels)
     return small.reshape(*count, height, width, channels)
 
 
 @cache
 def _shares(length: int, count: int, channels: int) -> Floats:
-    """Each sample's share of each cell."""
+    """Each sample's share of each cell, over the shortest run of them that repeats."""
+    runs = math.gcd(length, count)
+    length, count = length // runs, count // runs
     shares = np.eye(length).repeat(count, 1).reshape(length, count, length).mean(2)
     return np.kron(shares, np.eye(channels)).astype(np.float32)
 
 
-def interpolated(planes: tuple[Plane, ...], reads: Sequence[Read], count: int) -> Samples:
+def interpolated(planes: tuple[Plane, ...], read: Read, count: int) -> Samples:
     """The same for a fine crop, in the planes' own whole numbers: its cells are so many that their rounding cancels."""
-    pictures = []
-    for read in reads:
-        region, x, y, x_span, y_span = _thinned(planes, read, count, padded=False)
-        pictures.append(warp(region, x, y, read.step, x_span, y_span, count, count))
-    return stacked_rows(pictures)
+    region, x, y, x_span, y_span = _thinned(planes, read, count, padded=False)
+    return warp(region, x, y, read.step, x_span, y_span, count, count)
 
 
 def _thinned(planes: tuple[Plane, ...], read: Read, count: int, padded: bool) -> tuple[Samples, float, float, int, int]:

@@ -42,5 +42,8 @@ class Sampler(Protocol):
     def scene_points(self) -> NDArray[Any]:
         """(24, 128) or (24, 128, channels): the first plane's stored samples, at evenly spread rows and columns."""
 
-    def scene_cells(self) -> Floats:
-        """Float32 RGB (6, 8, 3): the mean of every plane's 64 such samples in each cell of a grid over the frame."""
+    def scene_cells(self, points: NDArray[Any] | None = None) -> Floats:
+        """Float32 RGB (6, 8, 3): the mean of every plane's 64 such samples in each cell of a grid over the frame.
+
+        A caller that has the `scene_points` already may pass them.
+        """

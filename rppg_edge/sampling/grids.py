@@ -27,13 +27,10 @@ def plane_samples(plane: Plane, grids: Sequence[Grid], width: int, height: int) 
 def _in_place(plane: Plane, centre: complex, step: complex, width: int, height: int) -> Samples:
     pixels, _, x_span, y_span, _ = plane
     x, y = centre.real / x_span, centre.imag / y_span
-    if 1 < abs(step) / y_span < _DENSE_STEP:
-        x_reach, y_reach = abs(step) * width / 2 / x_span, abs(step) * height / 2 / y_span
-        _fetch(
-            pixels[
-                max(int(y - y_reach), 0) : max(int(y + y_reach), 0), max(int(x - x_reach), 0) : max(int(x + x_reach), 0)
-            ]
-        )
+    if y_span < (step_px := abs(step)) < _DENSE_STEP * y_span:
+        left, right = covering(x, step_px * width / 2 / x_span, pixels.shape[1])
+        top, bottom = covering(y, step_px * height / 2 / y_span, len(pixels))
+        _fetch(pixels[top:bottom, left:right])
     return warp(pixels, x, y, step, x_span, y_span, width, height)
 
 

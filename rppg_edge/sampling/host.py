@@ -35,25 +35,14 @@ class HostSampler:
         return self._rgb(samples.astype(np.float32)).reshape(-1, height, width, 3)
 
     def crops(self, grids: Sequence[Grid], count: int) -> list[Crop]:
-        spans_px, crops = self._planes[-1][2:4], {}
-        ways = [
-            (index, weight, Read(centre, step, thinning))
-            for index, (centre, step) in enumerate(grids)
-            for weight, thinning in thinnings(abs(step), count, spans_px)
-        ]
-        for joint in (True, False):
-            if chosen := [way for way in ways if way[2].thinning.joint == joint]:
-                pictures = self._pictures([read for *_, read in chosen], count, joint)
-                for number, (index, weight, _) in enumerate(chosen):
-                    picture = pictures[number]
-                    crops[index] = picture if weight == 1 else crops.get(index, 0) + picture * np.float32(weight)
-        return [crops[index] for index in range(len(grids))]
+        return [self._crop(centre, step, count) for centre, step in grids]
 
     def scene_points(self) -> Samples:
         return self._points(self._planes[0])
 
-    def scene_cells(self) -> Floats:
-        samples = merged([self._points(plane) for plane in self._planes]).reshape(*SCENE_POINTS[::-1], -1)
+    def scene_cells(self, points: Samples | None = None) -> Floats:
+        first = self.scene_points() if points is None else points
+        samples = merged([first, *map(self._points, self._planes[1:])]).reshape(*SCENE_POINTS[::-1], -1)
         return self._rgb(shrunk_by_area(samples, *SCENE_GRID))
 
     def _samples(self, plane: Plane, grids: Sequence[Grid], width: int, height: int) -> Samples:
@@ -65,12 +54,20 @@ class HostSampler:
             pixels = pixels[np.arange(SCENE_POINTS[1]) * len(pixels) // SCENE_POINTS[1]]
         return np.asarray(cv2.resize(pixels, SCENE_POINTS, interpolation=cv2.INTER_NEAREST))
 
-    def _pictures(self, reads: list[Read], count: int, joint: bool) -> Samples:
-        planes, read = self._planes, interpolated if count > SUMMED_UP_TO else area_means
-        cells = merged([read(group, reads, count) for group in ([planes] if joint else [planes[:1], planes[1:]])])
-        if len(planes) > 1:
-            return self._rgb(cells.astype(np.float32, copy=False)).clip(0, 255).reshape(-1, count, count, 3)
-        return self._rgb(cells.astype(np.float32) if cells.itemsize == 2 else cells).reshape(-1, count, count, 3)
+    def _crop(self, centre: complex, step: complex, count: int) -> Crop:
+        ways = thinnings(abs(step), count, self._planes[-1][2:4])
+        if len(ways) == 1:
+            return self._picture(Read(centre, step, ways[0][1]), count)
+        return np.sum([self._picture(Read(centre, step, way), count) * np.float32(weight) for weight, way in ways], 0)
+
+    def _picture(self, read: Read, count: int) -> Samples:
+        planes, cells_of = self._planes, interpolated if count > SUMMED_UP_TO else area_means
+        if len(planes) == 1:
+            cells = cells_of(planes, read, count)
+            return self._rgb(cells.astype(np.float32) if cells.itemsize == 2 else cells)
+        groups = [planes] if read.thinning.joint else [planes[:1], planes[1:]]
+        cells = merged([cells_of(group, read, count) for group in groups])
+        return self._rgb(cells.astype(np.float32, copy=False)).clip(0, 255)
 
     def _rgb(self, samples: Samples) -> Samples:
         """Of the same type, so whole numbers are rounded and clipped."""

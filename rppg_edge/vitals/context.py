@@ -39,9 +39,9 @@ class ContextSampler:
         if [face.face_id for face in faces] != list(self._shoulders):
             self._regroup(frame, faces)
         interval_s, self._time_s = min(abs(time_s - self._time_s), 1.0), time_s
-        if abs(time_s - self._cells_s) >= _SCENE_PERIOD_S:
-            self._with_cells[CELLS], self._cells_s = frame.sampler.scene_cells().ravel(), time_s
         before, self._points = self._points, frame.sampler.scene_points()
+        if abs(time_s - self._cells_s) >= _SCENE_PERIOD_S:
+            self._with_cells[CELLS], self._cells_s = frame.sampler.scene_cells(self._points).ravel(), time_s
         changed = np.count_nonzero(before != self._points) / before.size if before.shape == self._points.shape else 1.0
         scale, contexts = self.size_px[0] / frame.width, {}
         for face in faces:
