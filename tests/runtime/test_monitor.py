@@ -2,6 +2,7 @@ import math
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from itertools import islice
 
 import numpy as np
@@ -159,6 +160,22 @@ def test_a_photograph_has_no_pulse(model, tint, sway_px, status):
     readings = watch(frames, model=model)
     assert not rates(readings)
     assert readings[-1].status == status
+
+
+def test_a_readings_work_is_spread_over_frames_on_which_no_face_is_sought():
+    stages = []
+
+    def timer(stage):
+        stages[-1].append(stage)
+        return nullcontext()
+
+    with Monitor(timer=timer) as monitor:
+        for frame, time_s in painted_frames(75, 9, 192, 192, face_px=90):
+            stages.append([])
+            monitor.push(frame, time_s)
+    working = [frame for frame in stages[-120:] if "vitals" in frame]
+    assert len(working) >= 2.5 * 4  # two frames prepare each of four readings, where the last step leaves them
+    assert not any("detect" in frame for frame in working)
 
 
 def test_faces_that_arrive_at_different_times_share_engine_calls():
