@@ -54,6 +54,7 @@ class Track:
         self._velocity = 0j  # pixels a second
         # Each is a shift in face sizes, and the log of a zoom and turn: how far off the square is, and its speed.
         self._error = self._glide = (0j, 0j)
+        self._centre, self._axis, self._offset = face.centre, face.axis, (0j, 0j)
         self._renew(frame)
 
     @property

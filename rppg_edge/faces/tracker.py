@@ -140,8 +140,9 @@ class FaceTracker:
     def _resize(self, width: int, height: int) -> None:
         """An adaptive stream shows the same scene at another scale. A frame of another shape shows another scene."""
         if self._size[0] and abs(width * self._size[1] / (height * self._size[0]) - 1) < _SAME_SHAPE:
-            for holder in (*self._tracks, self._waiting):
-                holder.rescale(width / self._size[0])
+            self._waiting.rescale(scale := width / self._size[0])
+            for track in self._tracks:
+                track.rescale(scale)
             self._search = None
         else:
             self.reset()

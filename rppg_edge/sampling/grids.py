@@ -93,9 +93,10 @@ def covering(middle: float, reach: float, length: int) -> tuple[int, int]:
 
 def is_packed(pixels: Samples) -> bool:
     """Whether OpenCV can read the array where it lies."""
-    channels: int = 1 if pixels.ndim == 2 else pixels.shape[2]
-    size, strides = pixels.itemsize, pixels.strides
-    return strides[-1] == size and strides[1] == channels * size and strides[0] >= pixels.shape[1] * strides[1]
+    shape: tuple[int, ...] = pixels.shape
+    strides: tuple[int, ...] = pixels.strides
+    size, channels = pixels.itemsize, 1 if len(shape) == 2 else shape[2]
+    return strides[-1] == size and strides[1] == channels * size and strides[0] >= shape[1] * strides[1]
 
 
 def packed(pixels: Samples) -> Samples:

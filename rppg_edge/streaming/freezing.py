@@ -90,7 +90,7 @@ class FreezeWatch:
         else:  # a poster does not change either
             before, self._points = self._points, frame.sampler.scene_points()
             changed = before.shape == self._points.shape and (before != self._points).mean() > _MOST_OVERLAY_SHARE
-            self._scene.note(changed, time_s)
+            self._scene.note(bool(changed), time_s)
 
     def is_stalled(self, face_id: int) -> bool:
         """Whether this face has stopped changing, so that nothing can be read from it."""

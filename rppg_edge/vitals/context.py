@@ -30,7 +30,7 @@ class ContextSampler:
         self._shoulders: dict[int, Shoulders] = {}
         self._rolls_rad: dict[int, float] = {}
         self._time_s = self._cells_s = -np.inf
-        self._with_cells = np.zeros(CONTEXT_SIZE, np.float32)  # each context starts as a copy
+        self._with_cells: Floats = np.zeros(CONTEXT_SIZE, np.float32)  # each context starts as a copy
         self._points: Pixels = np.empty(0, np.uint8)
         self.size_px = 0, 0  # of the frames when the faces came, so that a new resolution does not seem to move them
 

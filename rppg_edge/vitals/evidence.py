@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rppg_edge.support.arrays import Floats
-from rppg_edge.vitals.places import Places
 from rppg_edge.vitals.spectrum import BAND_BPM, Spectrum, smoothed
 from rppg_edge.vitals.tones import Cycles, count_cycles, remove_tones
 from rppg_edge.vitals.window import COLOUR, GREEN, KEYFRAMES, OUTPUT, POSE, ROOM, UNREST, Window
@@ -46,7 +45,7 @@ def rhythms_of(window: Window) -> Iterator[Rhythm]:
     """The strongest peaks of the output's spectrum, in order. Each costs work only when it is asked for."""
     if not (peaks := window.spectra.peaks()):
         return
-    places, setting = Places(window), _setting(window)
+    setting = _setting(window)
     strongest = dict.fromkeys(_OF_STRONGEST, 0.0)
     for rank, (peak_bpm, power) in enumerate(peaks[:_MOST_RHYTHMS]):
         if power < _FAINTEST_SHARE * peaks[0][1]:
@@ -64,7 +63,7 @@ def rhythms_of(window: Window) -> Iterator[Rhythm]:
             | _shape(waves * window.seen, cycles, window.skin)
             | _unevenness(smoothed(waves[:ROOM], min(window.rate_hz / 20, period / 9)) * window.seen, period)
             | _continuity(window, peak_bpm)
-            | places.evidence(peak_bpm, stronger_bpm)
+            | window.places.evidence(peak_bpm, stronger_bpm)
             | {f"strongest_{name}": value for name, value in strongest.items()}
         )
         if not rank:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
@@ -11,8 +11,11 @@ import numpy as np
 from rppg_edge.support.arrays import Floats, median
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.tones import Phasors, ToneMeter, solved
-from rppg_edge.vitals.window import HEAD_PX, Window, skin_weights
 
+if TYPE_CHECKING:
+    from rppg_edge.vitals.window import Window
+
+HEAD_PX = 24  # crops are kept at this size
 _ALL_COLOURS = np.ones(3, np.float32)  # a product sums so short an axis ten times as fast as `sum`
 _NEIGHBOURS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _PADDED_DFT = np.exp(-1j * np.pi / HEAD_PX * np.outer(np.arange(2 * HEAD_PX), np.arange(HEAD_PX))).astype(np.complex64)
@@ -24,8 +27,9 @@ _REGIONS = ("eyes", "hair", "other_hair", "around", "other_around")
 class Places:
     """The parts of one window's picture, in which any rhythm can then be measured."""
 
-    def __init__(self, window: Window) -> None:
-        self._window, self._layout = window, (layout := _layout(window.crop_margin))
+    def __init__(self, window: "Window") -> None:
+        self._head, self._room, self._seen, self._rate_hz = window.head, window.room, window.seen, window.rate_hz
+        self._layout = layout = _layout(window.crop_margin)
         self._levels, self._room_levels = window.head[::16].mean(0), window.room[::16].mean(0)
         self._usable = policy.follows_light(self._levels)
         unlikeness = _unlikeness(self._levels, layout.skin)
@@ -37,11 +41,10 @@ class Places:
         self._colourfulness = float(np.ptp(np.log(layout.skin @ np.abs(self._levels) + 4)))
 
     def evidence(self, rate_bpm: float, stronger_bpm: Sequence[float]) -> dict[str, float]:
-        window = self._window
-        meter = ToneMeter(rate_bpm, window.rate_hz, window.seen, stronger_bpm)
-        amplitudes = meter.measure(window.head, self._levels)
+        meter = ToneMeter(rate_bpm, self._rate_hz, self._seen, stronger_bpm)
+        amplitudes = meter.measure(self._head, self._levels)
         in_skin = self._layout.skin @ amplitudes[0]
-        in_room = _in_room(meter.measure(window.room, self._room_levels), in_skin)
+        in_room = _in_room(meter.measure(self._room, self._room_levels), in_skin)
         return self._colour(in_skin) | self._in_head(amplitudes, in_skin) | self._bands(amplitudes) | in_room
 
     def _colour(self, in_skin: Phasors) -> dict[str, float]:
@@ -113,6 +116,16 @@ def _unlikeness(levels: Floats, skin: Floats) -> Floats:
     tint = np.sqrt(np.square(offset - brightness[:, None]) @ _ALL_COLOURS)
     unlikeness: Floats = np.maximum(tint / _OTHER_TINT, np.abs(brightness) / _OTHER_BRIGHTNESS)
     return unlikeness
+
+
+@lru_cache(maxsize=8)
+def skin_weights(crop_px: int, crop_margin: float) -> Floats:
+    """Weights over a crop's flattened pixels that average the cheeks, nose and forehead."""
+    line = (np.arange(crop_px) + 0.5 - crop_px / 2) * (crop_margin / crop_px)
+    x, y = np.meshgrid(line, line)
+    inside = np.exp(-((x / 0.3) ** 4)) * (np.exp(-(((y - 0.08) / 0.11) ** 4)) + np.exp(-(((y + 0.36) / 0.09) ** 4)))
+    weights: Floats = (inside / inside.sum()).astype(np.float32).ravel()
+    return weights
 
 
 class _Layout(NamedTuple):

@@ -46,7 +46,7 @@ class VitalsReader:
         if self._window:
             self._verdict = self._verdict or judge(self._window)
         elif window := self._recent.window():
-            self._window = window.with_spectra()
+            self._window = window.worked_out()
 
     def read(self, face: Face, time_s: float) -> Reading:
         left_px, top_px = face.x_px - face.size_px / 2, face.y_px - face.size_px / 2

@@ -10,8 +10,9 @@ from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.context import CELLS, CHANGED, CONTEXT_SIZE, FRAME_INTERVAL, GRID, POSE
 from rppg_edge.vitals.gaps import usable
+from rppg_edge.vitals.places import HEAD_PX, skin_weights
 from rppg_edge.vitals.trace import Trace
-from rppg_edge.vitals.window import HEAD_PX, Window, skin_weights
+from rppg_edge.vitals.window import Window
 
 _EARLIER_S = 20.0
 _FEWEST_ROOM_CELLS = 6

@@ -51,7 +51,7 @@ def count_cycles(pulse: Floats, rate_hz: float, peak_bpm: float, seen: Flags) ->
 def solved(square: Floats, wanted: Floats, damping: float) -> Floats:
     """Solves a small damped system, in float64. NumPy's solver takes several times as long to start."""
     scaled = square / damping + np.eye(len(square))  # OpenCV takes a tiny matrix for a singular one
-    return np.asarray(cv2.solve(scaled, wanted.reshape(len(square), -1) / damping)[1]).reshape(wanted.shape)
+    return np.asarray(cv2.solve(scaled, wanted.reshape(len(square), -1) / damping)[1], float).reshape(wanted.shape)
 
 
 def remove_tones(signal: Floats, rate_hz: float, tones_bpm: Sequence[float], seen: Flags) -> Floats:

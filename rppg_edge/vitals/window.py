@@ -1,29 +1,20 @@
 """The last seconds of one face: the model's output, and all that could have made it besides a pulse."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from rppg_edge.support.arrays import Flags, Floats
+from rppg_edge.vitals.places import HEAD_PX as HEAD_PX
+from rppg_edge.vitals.places import Places
 from rppg_edge.vitals.spectrum import Spectrum, powers, smoothed
 from rppg_edge.vitals.tones import solved
 
-HEAD_PX = 24  # crops are kept at this size
 _BLOOD_RGB = np.array([0.43, 1.0, 0.69])  # what each colour loses to a pulse
 # The rows of `Window.traces`. The spectrum has one row for the four of the pose.
 OUTPUT, GREEN, COLOUR, ROOM, KEYFRAMES, UNREST, POSE = range(7)
-
-
-@lru_cache(maxsize=8)
-def skin_weights(crop_px: int, crop_margin: float) -> Floats:
-    """Weights over a crop's flattened pixels that average the cheeks, nose and forehead."""
-    line = (np.arange(crop_px) + 0.5 - crop_px / 2) * (crop_margin / crop_px)
-    x, y = np.meshgrid(line, line)
-    inside = np.exp(-((x / 0.3) ** 4)) * (np.exp(-(((y - 0.08) / 0.11) ** 4)) + np.exp(-(((y + 0.36) / 0.09) ** 4)))
-    weights: Floats = (inside / inside.sum()).astype(np.float32).ravel()
-    return weights
 
 
 @dataclass(frozen=True)
@@ -44,6 +35,11 @@ class Window:
     room: Floats  # (N, cells, 3): RGB levels away from the head; there may be no cells
     changed: Floats  # the share of the scene's points that differ from the frame before
     frame_intervals_s: Floats
+
+    def worked_out(self) -> "Window":
+        """Computes now what all its rhythms share, which is nearly half of what judging costs."""
+        _ = self.spectra, self.past, self.places, self.restlessness
+        return self
 
     @cached_property
     def skin(self) -> Floats:
@@ -75,10 +71,9 @@ class Window:
         """Of the earlier output, once there is a second of it."""
         return Spectrum(self.earlier, self.rate_hz) if len(self.earlier) > self.rate_hz else None
 
-    def with_spectra(self) -> "Window":
-        """Works them out now, which is a third of what judging costs."""
-        _ = self.spectra, self.past
-        return self
+    @cached_property
+    def places(self) -> Places:
+        return Places(self)
 
     @cached_property
     def restlessness(self) -> float:
