@@ -15,7 +15,7 @@ SMALL_PX = 24  # all that the vitals need of a crop
 def mixed(before: Crop, after: Crop, share: float) -> Crop:
     """`share` of the way from one to the other. Rounded to levels, a small share would be lost, and with it time."""
     if before.itemsize == after.itemsize > 1:
-        return before + (after - before) * share
+        return np.asarray(before + (after - before) * share)
     return np.asarray(cv2.addWeighted(before, 1 - share, after, share, 0, dtype=cv2.CV_32F))
 
 
