@@ -10,12 +10,12 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from threading import Condition
+from threading import Condition, Event
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from rppg_edge.service.config import ConfigError, MqttConfig
@@ -95,10 +95,13 @@ class Publisher:
     def __exit__(self, *_: object) -> None:
         with self._lock:  # the faces' last readings go first
             self._lock.wait_for(lambda: not self._waiting, _GOODBYE_S)
-        self._client.on_disconnect = None
+        parted = Event()
+        self._client.on_disconnect = lambda *_: parted.set()
         with suppress(RuntimeError):  # not connected
             self._client.publish(self._availability, "offline", qos=1, retain=True).wait_for_publish(_GOODBYE_S)
-        self._client.disconnect()  # its thread is a daemon, and joining it could wait for a stalled broker
+        # Without our last packet the broker sends the will too. Joining the thread could wait for a stalled broker.
+        if self._client.disconnect() == MQTTErrorCode.MQTT_ERR_SUCCESS:
+            parted.wait(_GOODBYE_S)
 
     def publish(self, topic: str, record: dict[str, Any]) -> None:
         """Send a record under the prefix, soon or never."""

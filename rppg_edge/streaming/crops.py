@@ -8,8 +8,7 @@ import numpy as np
 from rppg_edge.sampling.area import shrunk_by_area
 from rppg_edge.sampling.base import Crop
 from rppg_edge.support.arrays import Floats
-
-SMALL_PX = 24  # all that the vitals need of a crop
+from rppg_edge.vitals.window import HEAD_PX
 
 
 def mixed(before: Crop, after: Crop, share: float) -> Crop:
@@ -25,11 +24,11 @@ def stacked(crops: Sequence[Crop]) -> Crop:
 
 
 def small_copies(crops: Crop) -> Floats:
-    """Float32 area means of stacked crops, to within rounding: (frames, SMALL_PX ** 2, 3)."""
+    """Float32 area means of stacked crops, to within rounding: (frames, HEAD_PX ** 2, 3)."""
     count, side_px = crops.shape[:2]
-    if side_px != SMALL_PX:
-        while side_px >= 4 * SMALL_PX and side_px % 2 == 0:
+    if side_px != HEAD_PX:
+        while side_px >= 4 * HEAD_PX and side_px % 2 == 0:
             side_px //= 2
             crops = np.array([cv2.resize(crop, (side_px, side_px)) for crop in crops])
-        crops = shrunk_by_area(crops, SMALL_PX, SMALL_PX)
+        crops = shrunk_by_area(crops, HEAD_PX, HEAD_PX)
     return crops.reshape(count, -1, 3)

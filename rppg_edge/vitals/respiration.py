@@ -5,7 +5,6 @@ import numpy as np
 from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.beats import FEWEST_BEATS, LEAST_NORMAL_SHARE, BeatFit, fit_beats, normal_beats
-from rppg_edge.vitals.places import Places
 from rppg_edge.vitals.window import GREEN, KEYFRAMES, POSE, ROOM, Window
 
 _STEP_BPM = 0.5
@@ -67,7 +66,7 @@ def is_interference(breathing_bpm: float, heart_rate_bpm: float, window: Window)
     if prominences[[POSE, ROOM, KEYFRAMES]].max() > _TONE_PROMINENCE:
         return True
     # Bands, and a lamp on the head alone, are in none of those.
-    places = Places(window).evidence(sides_bpm[spectra.at(sides_bpm)[GREEN].argmax()], [heart_rate_bpm])
+    places = window.places.evidence(sides_bpm[spectra.at(sides_bpm)[GREEN].argmax()], [heart_rate_bpm])
     return max(places["room_lit"], places["other_around"], places["band"] - places["flat"]) > 0.5
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from rppg_edge.doctor import self_test, system
 from rppg_edge.engines.cuda import probe
+from tests.engines.graphs import write_summing_model
 
 without_tensorrt = pytest.mark.skipif(probe.find_spec("tensorrt") is not None, reason="TensorRT is installed")
 
@@ -129,8 +130,9 @@ def test_tensorrt_is_tested_where_it_is_present(lab, host_gpu, fault, state):
     assert self_test.self_test("tensorrt", "lite").state == state
 
 
-def test_a_model_that_runs_but_reads_no_pulse_fails(model):
-    finding = self_test.self_test("onnx-cpu", str(model("tda-phys")))
+def test_a_model_that_runs_but_reads_no_pulse_fails(tmp_path):
+    silent = write_summing_model(tmp_path / "silent.onnx", gain=0.0, known_pulse=(0.0,) * 16)
+    finding = self_test.self_test("onnx-cpu", str(silent))
     assert finding.state == "FAILED" and "a painted 72 bpm gave" in finding.detail
 
 

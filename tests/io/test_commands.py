@@ -14,7 +14,7 @@ import termios
 import numpy as np
 import pytest
 
-from rppg_edge.painting import Person, painted_scene, pulse_wave
+from rppg_edge.painting import Person, paint_pulse, painted_scene, pulse_wave
 from tests.io.tools import COMMAND, RATE_BPM, read, run, start, write
 
 
@@ -75,7 +75,9 @@ def test_a_face_that_is_left_out_is_reported(tmp_path):
 
 
 def test_the_waveform_has_every_sample_and_marks_those_that_readings_carry(frames, tmp_path):
-    photograph = [(frames[-1][0], 12 + index / 30) for index in range(300)]
+    still = frames[-1][0]  # filmed with new noise in each frame, or it would be a frozen picture
+    noisy = paint_pulse(still, np.zeros(still.shape[:2]), np.zeros(300))
+    photograph = [(frame, 12 + index / 30) for index, frame in enumerate(noisy)]
     outputs = "--waveform", tmp_path / "a.csv", "--report", tmp_path / "a.html", "--report-pictures"
     result = run("measure", write(tmp_path / "a.mp4", frames + photograph), "--json", *outputs)
     table = np.genfromtxt(tmp_path / "a.csv", delimiter=",", names=True)
