@@ -144,6 +144,7 @@ class Summaries:
         self._keep_readings = keep_readings
         self._tallies: dict[int, _Tally] = {}
         self._finished: dict[int, FaceSummary] = {}
+        self._reasons: dict[str, dict[str, Missing]] = {}  # finished faces share these, which would be half their size
 
     def add(self, reading: Reading) -> None:
         if reading.face_id not in self._tallies:
@@ -161,10 +162,12 @@ class Summaries:
 
     def faces(self) -> list[FaceSummary]:
         faces = self._finished | {face_id: tally.summarise(face_id) for face_id, tally in self._tallies.items()}
-        return [faces[face_id] for face_id in sorted(faces)]
+        return [replace(face, why_missing=dict(face.why_missing)) for _, face in sorted(faces.items())]
 
     def _finish_the_departed(self, time_s: float) -> None:
         """A camera may see thousands of people a day, and a summary is a tenth the size of its tally."""
         for face_id, tally in list(self._tallies.items()):
             if tally.lost_s is not None and abs(time_s - tally.lost_s) > _DEPARTED_S:
-                self._finished[face_id] = self._tallies.pop(face_id).summarise(face_id)
+                face = self._tallies.pop(face_id).summarise(face_id)
+                shared = self._reasons.setdefault(repr(face.why_missing), face.why_missing)
+                self._finished[face_id] = replace(face, why_missing=shared)
