@@ -110,7 +110,7 @@ class Monitor:
         with self._timed("track"):
             self._tracker.follow(picture, time_s, boxes, box_ids)
             waited = abs(time_s - self._looked_s) >= _LONGEST_WAIT_S
-            if waited or not any(stream.is_busy_at(time_s, interval_s) for stream in self._streams.values()):
+            if waited or not any(stream.is_busy_at(time_s) for stream in self._streams.values()):
                 self._looked_s = time_s
                 self._tracker.look_around(picture)
             self.faces = self._tracker.faces

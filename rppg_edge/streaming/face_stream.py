@@ -18,6 +18,7 @@ from rppg_edge.vitals import policy
 from rppg_edge.vitals.reader import PREPARATIONS, VitalsReader
 
 READING_PERIOD_S = 1.0
+_READING_WORK_S = 0.08  # a reading is prepared on the two frames before its own, at 30 fps
 EARLY_S = 0.002  # timestamps are rounded, so work may fall due a hair after the frame that should carry it
 _BLANKING = (Status.TOO_DARK, Status.OVEREXPOSED)  # a face that is all black or white does not change either
 
@@ -77,10 +78,9 @@ class FaceStream:
     def has_step(self) -> bool:
         return len(self._waiting) >= self._spec.step_frames
 
-    def is_busy_at(self, time_s: float, interval_s: float) -> bool:
+    def is_busy_at(self, time_s: float) -> bool:
         """Whether a frame at this time is likely to run the model, or to work on a reading."""
-        steps, reads = len(self._waiting) + 1 >= self._spec.step_frames, self.due_s <= time_s + EARLY_S
-        return steps or reads or self.wants_preparing(time_s, interval_s)
+        return len(self._waiting) + 1 >= self._spec.step_frames or time_s >= self.due_s - _READING_WORK_S
 
     def wants_preparing(self, time_s: float, interval_s: float) -> bool:
         """Whether the model has taken its last step before the next reading, if frames keep their interval."""

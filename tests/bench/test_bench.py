@@ -27,7 +27,7 @@ def test_the_command_reports_every_stage_of_a_real_measurement(tmp_path):
     assert set(timed) == {"decode", "detect", "track", "crop", "engine", "vitals", "push", "end_to_end"}
     assert all(0 < stage["p50_ms"] <= stage["p95_ms"] <= stage["p99_ms"] for stage in timed.values())
     assert (report["frames"], report["faces_tracked"], report["readings_with_rate"]) == (120, 1, 4)
-    assert 4 <= timed["vitals"]["calls"] <= 8  # part of a reading's work is done just before it
+    assert 4 <= timed["vitals"]["calls"] <= 12  # a reading is prepared on up to two frames before its own
     assert report["frames_per_s"] == pytest.approx(1000 / timed["end_to_end"]["ms_per_frame"])
     assert not report["random_weights"]
     assert "onnxruntime" in " ".join(report["machine"]["versions"])
