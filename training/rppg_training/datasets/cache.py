@@ -110,6 +110,7 @@ def cropping_digest() -> str:
     runtime = Path(rppg_edge.__file__).parent
     paths = (
         *sorted(runtime.glob("faces/**/*.py")),
+        *sorted(runtime.glob("sampling/*.py")),
         runtime / "frames.py",
         runtime / "streaming/resampling.py",
         Path(__file__).with_name("cropping.py"),
