@@ -41,12 +41,14 @@ def area_means(planes: tuple[Plane, ...], read: Read, count: int) -> Floats:
     height = round(max(abs(down), 1.0) * _PHASES) / _PHASES
     left = x - width / 2 - (across.real - across.imag) * middle
     top = y - height / 2 - (down.real + down.imag) * middle
-    matrix, corners = np.array(((across.real, -across.imag, left), (down.imag, down.real, top))), []
-    for corner in (left, top), (left + width, top), (left, top + height), (left + width, top + height):
-        matrix[0, 2], matrix[1, 2] = corner
-        corners.append(cv2.warpAffine(sums, matrix, size, None, BILINEAR_LOOKUP))
-    top_left, top_right, bottom_left, bottom_right = corners
-    return np.asarray(((bottom_right - bottom_left) - (top_right - top_left)) / (width * height), np.float32)
+    matrix, sides = np.array(((across.real, -across.imag, left), (down.imag, down.real, top))), []
+    for edge in top, top + height:
+        matrix[0, 2], matrix[1, 2] = left + width, edge
+        to_right = cv2.warpAffine(sums, matrix, size, None, BILINEAR_LOOKUP)
+        matrix[0, 2] = left
+        sides.append(to_right - cv2.warpAffine(sums, matrix, size, None, BILINEAR_LOOKUP))
+    share = 1 / (width * height)
+    return np.asarray(cv2.addWeighted(sides[1], share, sides[0], -share, 0, None, cv2.CV_32F))
 
 
 def shrunk_by_area(pictures: Samples, width: int, height: int) -> Floats:

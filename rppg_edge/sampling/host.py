@@ -12,6 +12,8 @@ from rppg_edge.sampling.planes import Plane, Samples, rgb_matrix
 from rppg_edge.sampling.thinning import SUMMED_UP_TO, thinnings
 from rppg_edge.support.arrays import Floats, Pixels
 
+_REORDERINGS = {"bgr": cv2.COLOR_BGR2RGB, "bgra": cv2.COLOR_BGRA2RGB, "rgba": cv2.COLOR_RGBA2RGB}
+
 
 class HostSampler:
     """See `Sampler`."""
@@ -58,7 +60,8 @@ class HostSampler:
         ways = thinnings(abs(step), count, self._planes[-1][2:4])
         if len(ways) == 1:
             return self._picture(Read(centre, step, ways[0][1]), count)
-        return np.sum([self._picture(Read(centre, step, way), count) * np.float32(weight) for weight, way in ways], 0)
+        parts = (self._picture(Read(centre, step, way), count) * np.float32(weight) for weight, way in ways)
+        return sum(parts, next(parts))
 
     def _picture(self, read: Read, count: int) -> Samples:
         planes, cells_of = self._planes, interpolated if count > SUMMED_UP_TO else area_means
@@ -71,4 +74,6 @@ class HostSampler:
 
     def _rgb(self, samples: Samples) -> Samples:
         """Of the same type, so whole numbers are rounded and clipped."""
+        if (code := _REORDERINGS.get(self._planes[0].channels)) is not None:  # four times as fast as a product
+            return np.asarray(cv2.cvtColor(samples, code))
         return np.asarray(cv2.transform(samples, self._weights))

@@ -12,7 +12,6 @@ SUMMED_UP_TO = 48  # cells a side. Finer crops are interpolated: float32 sums wo
 _ALL_ROWS, _MOST_SKIPPED_ROWS = 320, 200
 # In samples along a cell's side. Either leaves enough samples to a cell for their rounding to cancel.
 _JOINT_CELL, _HALVED_CELL = 5.0, 6.0
-_HALVED_CELL_PX = 10.0  # nor is a smaller region halved, which is quick to read whole
 _FINE_CELL = 2.1  # a fine crop's region is halved until interpolation blurs as much as a cell would
 _BLEND_OCTAVES = 0.02
 _DOUBLINGS = range(10)  # enough for the largest frame
@@ -49,7 +48,7 @@ def _ladder(count: int, spans_px: tuple[int, int]) -> tuple[list[float], list[Th
     else:
         changes = [
             (_JOINT_CELL, "joint", 1),
-            (max(_HALVED_CELL * across, _HALVED_CELL_PX), "block", 2),
+            (_HALVED_CELL * across, "block", 2),
             *((max(_MOST_SKIPPED_ROWS << n, _ALL_ROWS) * down / count, "row_step", 2 << n) for n in _DOUBLINGS),
         ]
     starts, ways = [-math.inf], [Thinning(joint=spans_px == (1, 1))]
