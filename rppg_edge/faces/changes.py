@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class SceneChanges:
     """Watches the scene's points on behalf of some regions."""
 
     def __init__(self, width: int, height: int, regions: Sequence[Region]) -> None:
-        columns, rows = SCENE_POINTS
+        self._regions, (columns, rows) = regions, SCENE_POINTS
         self._places = (np.arange(columns) * width / columns + 1j * np.arange(rows)[:, None] * height / rows).ravel()
         centres = np.array([region.centre for region in regions])[:, None]
         sides_px = np.array([(region.width_px, region.height_px, region.face_px) for region in regions]).reshape(-1, 3)
@@ -32,8 +33,9 @@ class SceneChanges:
         self._areas = (inside * (width * height / len(self._places) / face_px**2)).T.astype(np.float32)
         self._levels: Floats | None = None  # of each point, when it last changed
         self._restless_s = np.zeros(len(self._places), np.float32)
+        self._changed_s = np.full(len(self._places), -np.inf)
 
-    def update(self, frame: Frame, elapsed_s: float, known: Sequence[Face]) -> tuple[Floats, Floats]:
+    def update(self, frame: Frame, time_s: float, elapsed_s: float, known: Sequence[Face]) -> tuple[Floats, Floats]:
         """For each region, in its squared face sizes: the area that has just changed, and how much of that is news.
 
         The known people may move as they like, and so may the exposure, which most points share.
@@ -52,5 +54,14 @@ class SceneChanges:
             places = (self._places[changed] - centres) / axes
             half_width = np.where(places.imag > _CHIN, _BODY_HALF_WIDTH, _HEAD_HALF_WIDTH * (places.imag > -_CROWN))
             changed = changed[(abs(places.real) >= half_width).all(0)]
-        areas = self._areas[changed]
+        areas, self._changed_s[changed] = self._areas[changed], time_s
         return areas.sum(0), areas[self._restless_s[changed] < _RESTLESS_S].sum(0)
+
+    def changed_part(self, index: int, since_s: float) -> Region:
+        """The part of a region within a face's size of what has changed in it since then. Something must have."""
+        region, changed = self._regions[index], np.flatnonzero(self._changed_s > since_s)
+        places, reach_px = self._places[changed[self._areas[changed, index] > 0]], region.face_px
+        left, top = max(places.real.min() - reach_px, region.x_px), max(places.imag.min() - reach_px, region.y_px)
+        right = min(places.real.max() + reach_px, region.x_px + region.width_px)
+        bottom = min(places.imag.max() + reach_px, region.y_px + region.height_px)
+        return replace(region, x_px=left, y_px=top, width_px=right - left, height_px=bottom - top)

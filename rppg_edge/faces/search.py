@@ -1,7 +1,8 @@
 """Spreads the search for new faces over frames, by stream time, so that a video always gives the same faces.
 
 A look is one region of the frame, for one size of face and one quarter turn. Each look has a time at which it is due,
-which a change in its region brings forward. Looks at news go first, and then the most overdue.
+which a change in its region brings forward; it then covers only the part that changed. Looks at news go first, and then
+the most overdue.
 """
 
 import math
@@ -28,7 +29,8 @@ _OPENING_AREA_PER_S = 900.0
 _LEAST_OPENING_AREA, _MOST_OPENING_AREA = 30.0, 300.0  # in one frame
 _EMPTY_SCENE_HASTE = 4.0  # with nobody to measure there is time to spare
 # By whether everyone who is followed is in sight.
-_REST = {False: 2.0, True: 4.0}  # a region in which nothing has changed waits this many sweeps
+_REST = {False: 2.0, True: 4.0}  # what has not changed waits this many sweeps, times the looks that it has had
+_MOST_COUNTED_LOOKS = {False: 1, True: 4}  # each tried another size, so one more is ever less likely to find a face
 _MOST_WORK = {False: 4.4, True: 3.0}  # as a multiple of the upright sweeps' own
 _WATCH_EVERY_S = {False: 0.13, True: 0.43}
 # At a roll that nobody in view has, for large faces and for small ones.
@@ -48,8 +50,7 @@ class Search:
         self._regions, self._rolls_rad = [region for level in levels for region in level], rolls_rad
         self._changes = SceneChanges(width, height, self._regions)
         self._sweeps_s = np.array([_sweep_s(level) for level in levels for _ in level])
-        self._work = [_area(region, _MARGIN) for region in self._regions]
-        self._work_per_s = float((self._work / self._sweeps_s).sum())
+        self._work_per_s = float(([_area(region, _MARGIN) for region in self._regions] / self._sweeps_s).sum())
         self._is_large = np.array([region.face_px * _REACH > _LARGE_SHARE * height for region in self._regions], bool)
 
         shape = len(rolls_rad), len(self._regions)
@@ -58,6 +59,8 @@ class Search:
         self._phases = np.arange(1, opened.size + 1).reshape(shape) * _GOLDEN % 1  # keep the first sweep's looks apart
         self._first_s = np.where(opened, np.inf, self._phases * self._sweeps_s * _FIRST_TURNED_SWEEPS)
         self._counts, self._looked_s = np.zeros(shape, int), np.zeros(shape)
+        self._settled_s = np.zeros(shape)  # what changed before this needs no further look
+        self._whole_s, self._whole_due_s = np.zeros(shape), np.zeros(shape)  # of the looks that cover all of a region
         self._changed, self._news = np.zeros(shape), np.zeros(shape)  # areas since each look
         self._news_s, self._due_s = np.full(shape, np.inf), np.full(shape, np.inf)
         self._time_s = self._credit = 0.0  # since the opening, and in work
@@ -76,9 +79,8 @@ class Search:
         regions = []
         while self._credit > 0 and self._next_s <= self._time_s:
             times_s = self._news_s if self._news_s.min() <= self._time_s else self._due_s
-            look = divmod(int(times_s.argmin()), len(self._regions))
-            regions.append(self._take(*look))
-            self._credit -= self._work[look[1]]
+            regions.append(self._take(*divmod(int(times_s.argmin()), len(self._regions))))
+            self._credit -= _area(regions[-1], _MARGIN)
         return regions
 
     def _open(self, elapsed_s: float) -> list[Region]:
@@ -93,7 +95,7 @@ class Search:
         return regions
 
     def _plan(self, frame: Frame, followed: Sequence[Face], in_sight: bool) -> None:
-        changed, news = self._changes.update(frame, min(self._time_s - self._watched_s, 1.0), followed)
+        changed, news = self._changes.update(frame, self._time_s, min(self._time_s - self._watched_s, 1.0), followed)
         self._watched_s = self._time_s
         self._changed += changed
         self._news += news
@@ -103,17 +105,23 @@ class Search:
             delays_s = is_turned * np.where(self._is_large, *_TURNED_DELAYS_S)
             np.minimum(self._news_s, self._time_s + delays_s, out=self._news_s, where=self._news >= _LEAST_CHANGE)
         sweeps = np.where(is_turned, np.where(self._is_large, *_TURNED_SWEEPS), 1.0)
-        sweeps *= np.where(self._changed < _LEAST_CHANGE, _REST[in_sight], 1) / (1 if followed else _EMPTY_SCENE_HASTE)
-        self._due_s = np.minimum(self._looked_s + self._phases * sweeps * self._sweeps_s, self._news_s)
-        if not followed:
-            np.minimum(self._due_s, self._first_s, out=self._due_s)
+        sweeps_s = self._phases * sweeps * self._sweeps_s / (1 if followed else _EMPTY_SCENE_HASTE)
+        rest = _REST[in_sight] * np.minimum(self._counts + 1, _MOST_COUNTED_LOOKS[in_sight])
+        self._whole_due_s = np.minimum(self._whole_s + rest * sweeps_s, math.inf if followed else self._first_s)
+        self._due_s = np.minimum(self._whole_due_s, self._news_s)
+        np.minimum(self._due_s, self._looked_s + sweeps_s, out=self._due_s, where=self._changed >= _LEAST_CHANGE)
         self._next_s = self._due_s.min(initial=math.inf)
 
     def _take(self, roll: int, index: int) -> Region:
         look, region = (roll, index), self._regions[index]
-        again = not roll and self._news[look] >= _LEAST_CHANGE
+        if self._time_s < self._whole_due_s[look]:
+            region = self._changes.changed_part(index, self._settled_s[look])
+        else:
+            self._whole_s[look], self._first_s[look], self._whole_due_s[look] = self._time_s, math.inf, math.inf
+        if not (again := not roll and self._news[look] >= _LEAST_CHANGE):
+            self._settled_s[look] = self._time_s
         self._due_s[look] = self._news_s[look] = self._time_s + _SECOND_LOOK_S if again else math.inf
-        self._looked_s[look], self._first_s[look], self._phases[look] = self._time_s, math.inf, 1
+        self._looked_s[look], self._phases[look] = self._time_s, 1
         self._changed[look] = self._news[look] = 0
         self._counts[look] += 1
         self._next_s = self._due_s.min()

@@ -73,3 +73,38 @@ def test_a_new_exposure_is_no_news():
     picture, followed = np.random.default_rng(0).integers(40, 160, (360, 640)), [Face(0, 120, 150, 100)]
     pictures = [np.uint8(picture * gain) for gain in (1, 1.4) for _ in range(100)]
     assert work_per_s(pictures, followed) == work_per_s(pictures[:1], followed)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_looks_at_a_change_cover_it_and_little_else(seed):
+    random = np.random.default_rng(seed)
+    search, followed = Search(640, 360, WHOLE_FRAME, QUARTER_TURNS_RAD), [Face(0, 60, 80, 40)]
+    picture = np.full((360, 640), 120, np.uint8)
+    for _ in range(random.integers(150, 300)):
+        search.due(Frame(picture, "gray"), 1 / 15, followed)
+    x, y = random.integers((200, 30), (600, 330))
+    picture[y - 20 : y + 20, x - 20 : x + 20] = 30
+    looks = [look for _ in range(30) for look in search.due(Frame(picture, "gray"), 1 / 15, followed)]
+    at_it = [
+        look
+        for look in looks
+        if look.face_px < 40 and 0 <= x - look.x_px <= look.width_px and 0 <= y - look.y_px <= look.height_px
+    ]
+    assert min(max(look.width_px, look.height_px) for look in at_it) < 40 + 2 * 30
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_look_lies_in_the_frame_whatever_changes(seed):
+    random = np.random.default_rng(seed)
+    width, height = random.integers(100, 500, 2).tolist()
+    search, picture = Search(width, height, WHOLE_FRAME, QUARTER_TURNS_RAD), np.full((height, width), 120, np.uint8)
+    looks = []
+    for index in range(600):
+        if random.random() < 0.1:
+            x, y, side = random.integers(0, (width, height, 80))
+            picture[y : y + side, x : x + side] = random.integers(256)
+        followed = [Face(0, 50, 50, 40, visible=index % 300 < 150)] * (index // 100 % 3 > 0)
+        looks += search.due(Frame(picture, "gray"), random.choice([0.001, 0.03, 0.3, 1]), followed)
+    assert len(looks) > 100
+    assert all(0 <= look.x_px < look.x_px + look.width_px <= width for look in looks)
+    assert all(0 <= look.y_px < look.y_px + look.height_px <= height for look in looks)
