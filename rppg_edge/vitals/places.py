@@ -3,17 +3,14 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from rppg_edge.support.arrays import Floats, median
+from rppg_edge.support.arrays import Flags, Floats, median
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.tones import Phasors, ToneMeter, solved
-
-if TYPE_CHECKING:
-    from rppg_edge.vitals.window import Window
 
 HEAD_PX = 24  # crops are kept at this size
 _ALL_COLOURS = np.ones(3, np.float32)  # a product sums so short an axis ten times as fast as `sum`
@@ -24,27 +21,37 @@ _OTHER_TINT, _OTHER_BRIGHTNESS = 0.25, 0.9
 _REGIONS = ("eyes", "hair", "other_hair", "around", "other_around")
 
 
+class Patches(NamedTuple):
+    """The colours of a window: first the crop's pixels, then the scene's cells. They have their own, slower rate."""
+
+    rgb: Floats  # (N, patches, 3)
+    levels: Floats  # the usual colour of each
+    in_room: Flags  # the cells that lie away from the head, and could show a flicker; there may be none
+    seen: Flags
+    rate_hz: float
+
+
 class Places:
     """The parts of one window's picture, in which any rhythm can then be measured."""
 
-    def __init__(self, window: "Window") -> None:
-        self._head, self._room, self._seen, self._rate_hz = window.head, window.room, window.seen, window.rate_hz
-        self._layout = layout = _layout(window.crop_margin)
-        self._levels, self._room_levels = window.head[::16].mean(0), window.room[::16].mean(0)
-        self._usable = policy.follows_light(self._levels)
-        unlikeness = _unlikeness(self._levels, layout.skin)
+    def __init__(self, patches: Patches, crop_margin: float) -> None:
+        self._patches, levels = patches, patches.levels[: HEAD_PX**2]
+        self._layout = layout = _layout(crop_margin)
+        self._usable = policy.follows_light(levels)
+        unlikeness = _unlikeness(levels, layout.skin)
         # Eyes, brows, lips or a beard. And a patch beside skin may hold some.
         eyes = layout.face * (unlikeness >= np.sort(unlikeness[layout.face > 0])[-int(layout.face.sum()) // 8])
         other = cv2.erode(unlikeness.reshape(HEAD_PX, HEAD_PX), _NEIGHBOURS).ravel() > 1
         regions = eyes, layout.hair, other * layout.hair, layout.around, other * layout.around
         self._regions = np.array(regions)
-        self._colourfulness = float(np.ptp(np.log(layout.skin @ np.abs(self._levels) + 4)))
+        self._colourfulness = float(np.ptp(np.log(layout.skin @ np.abs(levels) + 4)))
 
     def evidence(self, rate_bpm: float, stronger_bpm: Sequence[float]) -> dict[str, float]:
-        meter = ToneMeter(rate_bpm, self._rate_hz, self._seen, stronger_bpm)
-        amplitudes = meter.measure(self._head, self._levels)
+        rgb, levels, is_room, seen, rate_hz = self._patches
+        everywhere = ToneMeter(rate_bpm, rate_hz, seen, stronger_bpm).measure(rgb, levels)
+        amplitudes = everywhere[:, : HEAD_PX**2]
         in_skin = self._layout.skin @ amplitudes[0]
-        in_room = _in_room(meter.measure(self._room, self._room_levels), in_skin)
+        in_room = _in_room(everywhere[:, HEAD_PX**2 :].compress(is_room, 1), in_skin)
         return self._colour(in_skin) | self._in_head(amplitudes, in_skin) | self._bands(amplitudes) | in_room
 
     def _colour(self, in_skin: Phasors) -> dict[str, float]:

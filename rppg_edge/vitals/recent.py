@@ -1,7 +1,5 @@
 """Keeps what one face's stream has shown lately, and cuts windows from it."""
 
-from itertools import pairwise
-
 import cv2
 import numpy as np
 
@@ -10,12 +8,13 @@ from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals import policy
 from rppg_edge.vitals.context import CELLS, CHANGED, CONTEXT_SIZE, FRAME_INTERVAL, GRID, POSE
 from rppg_edge.vitals.gaps import usable
-from rppg_edge.vitals.places import HEAD_PX, skin_weights
-from rppg_edge.vitals.trace import Trace
+from rppg_edge.vitals.places import HEAD_PX, Patches, skin_weights
+from rppg_edge.vitals.trace import CoarseTrace, Trace
 from rppg_edge.vitals.window import Window
 
 _EARLIER_S = 20.0
 _FEWEST_ROOM_CELLS = 6
+_PATCHES_HZ = 15.0  # over four samples for the fastest beat
 
 
 class Recent:
@@ -24,7 +23,10 @@ class Recent:
         self._is_sized = policy.UNIT_PULSE.keys() <= manifest.calibration.keys()
         self._count, self._earlier = (round(s * spec.frame_rate_hz) for s in (policy.LONGEST_WINDOW_S, _EARLIER_S))
         kept = self._count + spec.delay_frames + 2 * spec.step_frames
-        self._context, self._head = Trace(kept, CONTEXT_SIZE), Trace(kept, HEAD_PX**2, 3)
+        self._stride = max(1, int(spec.frame_rate_hz / _PATCHES_HZ))
+        self._patches = CoarseTrace(kept, self._stride, 3 * (HEAD_PX**2 + GRID[0] * GRID[1]))
+        self._context = Trace(kept, CONTEXT_SIZE)
+        self._head: Floats | None = None  # the newest
         self._skin_rgb, self._unrest = Trace(kept, 3), Trace(kept)
         self._pulse, self._seen = Trace(kept + self._earlier), Trace(kept + self._earlier)
         self._weights = skin_weights(HEAD_PX, spec.crop_margin)
@@ -38,11 +40,13 @@ class Recent:
         return self._pulse.total - self._spec.delay_frames
 
     def add_frames(self, heads: Floats, contexts: Floats, newest_s: float, seen: Flags) -> None:
-        self._head.extend(heads)
+        rows = heads.reshape(len(heads), -1)
+        before = rows[min(1, len(rows) - 1)] if self._head is None else self._head
+        changes = [cv2.norm(earlier, row, cv2.NORM_L1) for earlier, row in zip([before, *rows], rows, strict=False)]
+        self._unrest.extend(np.array(changes) / rows.shape[1])
+        self._head = rows[-1].copy()
+        self._patches.extend(np.concatenate([rows, contexts[:, CELLS]], 1))
         self._skin_rgb.extend(self._weights @ heads)
-        rows = self._head.latest(len(heads) + 1).reshape(-1, 3 * HEAD_PX**2)
-        changes = [cv2.norm(before, after, cv2.NORM_L1) / len(after) for before, after in pairwise(rows)]
-        self._unrest.extend(np.resize(changes, len(heads)))
         self._context.extend(contexts)
         self._seen.extend(seen)
         self.newest_s = newest_s
@@ -52,9 +56,9 @@ class Recent:
         self._pulse.extend(pulse[: self._context.total - self.answered])
 
     def picture(self, face_px: float) -> policy.Picture:
-        if not self._head.total:
+        if self._head is None:
             return policy.Picture(face_px, policy.GOOD.level, 0)
-        green = self._head.latest(1)[0, :, 1]
+        green = self._head[1::3]
         return policy.Picture(
             face_px, float(self._weights @ green), float(self._weights @ (green > policy.CLIPPED_LEVEL))
         )
@@ -70,7 +74,10 @@ class Recent:
             return None
         pulse, context = self._pulse.latest(whole).astype(np.float64), self._context.latest(count, behind)
         pose = context[:, POSE].T.astype(np.float64)
-        size_px = pose[2].mean()
+        patches = self._patches.latest(count, behind)
+        patches, size_px = patches.reshape(len(patches), -1, 3), pose[2].mean()
+        levels = patches[:: 16 // self._stride or 1].mean(0)
+        in_room = self._is_far(pose.mean(1)) & policy.follows_light(levels[HEAD_PX**2 :])
         return Window(
             pulse=pulse[-count:],
             earlier=(pulse * self._seen.latest(whole, behind))[:-count],
@@ -78,19 +85,20 @@ class Recent:
             seen=seen,
             rate_hz=rate_hz,
             end_s=self.newest_s - behind / rate_hz,
-            head=self._head.latest(count, behind),
+            patches=Patches(patches, levels, in_room, seen[:: self._stride][-len(patches) :], rate_hz / self._stride),
             crop_margin=self._spec.crop_margin,
             skin_rgb=self._skin_rgb.latest(count, behind).astype(np.float64),
             unrest=self._unrest.latest(count, behind),
             motion=pose * np.array([[1 / size_px], [1 / size_px], [0.5 / size_px], [0.5]]),
-            room=self._room(context[:, CELLS].reshape(count, -1, 3), pose.mean(1)),
+            room=context[:, CELLS][:, 1::3].compress(in_room, 1).sum(1),
             changed=context[:, CHANGED],
             frame_intervals_s=context[:, FRAME_INTERVAL],
         )
 
-    def _room(self, cells: Floats, pose: Floats) -> Floats:
+    def _is_far(self, pose: Floats) -> Flags:
+        """Which of the scene's cells lie away from the head."""
         x_px, y_px, size_px, roll_rad = pose
         offsets = (self._cells_px - complex(x_px, y_px)) / size_px * np.exp(-1j * roll_rad)
         distance = np.hypot(offsets.real, (offsets.imag - 0.1) / 1.4)  # a head is taller than its face, and has a neck
-        far = distance >= min(0.9, np.sort(distance)[-_FEWEST_ROOM_CELLS])
-        return cells.take(np.flatnonzero(far & policy.follows_light(cells[::16].mean(0))), axis=1)
+        far: Flags = distance >= min(0.9, np.sort(distance)[-_FEWEST_ROOM_CELLS])
+        return far

@@ -8,7 +8,7 @@ import numpy as np
 
 from rppg_edge.support.arrays import Flags, Floats
 from rppg_edge.vitals.places import HEAD_PX as HEAD_PX
-from rppg_edge.vitals.places import Places
+from rppg_edge.vitals.places import Patches, Places
 from rppg_edge.vitals.spectrum import Spectrum, powers, smoothed
 from rppg_edge.vitals.tones import solved
 
@@ -27,12 +27,12 @@ class Window:
     seen: Flags
     rate_hz: float
     end_s: float
-    head: Floats  # (N, HEAD_PX ** 2, 3): the crops
+    patches: Patches
     crop_margin: float
     skin_rgb: Floats  # (N, 3)
     unrest: Floats  # the crop's mean change since the sample before, in levels
     motion: Floats  # (4, N): x, y, size and roll, each as the face sizes by which it moves the face's edge
-    room: Floats  # (N, cells, 3): RGB levels away from the head; there may be no cells
+    room: Floats  # the sum of the green levels away from the head
     changed: Floats  # the share of the scene's points that differ from the frame before
     frame_intervals_s: Floats
 
@@ -53,11 +53,11 @@ class Window:
         colour = _in_quietest_colour(self.skin, self.rate_hz)
         # Nothing tells an unsupervised network which way is up.
         upright = self.is_sized or np.diff(self.pulse) @ np.diff(colour) >= 0
-        room = self.room[..., 1].sum(1)
+        room = self.room / (self.room.mean() + 4)
         changed = self.changed.astype(np.float32)
         keyframes = changed - cv2.medianBlur(changed[None], 5)[0]
         output = self.pulse if upright else -self.pulse
-        return np.vstack([output, self.skin[1], colour, room / (room.mean() + 4), keyframes, self.unrest, self.motion])
+        return np.vstack([output, self.skin[1], colour, room, keyframes, self.unrest, self.motion])
 
     @cached_property
     def spectra(self) -> Spectrum:
@@ -73,7 +73,7 @@ class Window:
 
     @cached_property
     def places(self) -> Places:
-        return Places(self)
+        return Places(self.patches, self.crop_margin)
 
     @cached_property
     def restlessness(self) -> float:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rppg_edge.streaming.resampling import Resampler
-from rppg_edge.vitals.trace import Trace
+from rppg_edge.vitals.trace import CoarseTrace, Trace
 
 
 def play(times_s, signal, rate_hz=30.0, **options):
@@ -49,3 +49,17 @@ def test_a_trace_returns_what_a_list_would(seed):
         everything += samples
         skip = int(rng.integers(0, min(5, len(everything)) + 1))
         assert trace.latest(15, skip).tolist() == everything[: len(everything) - skip][-15:]
+
+
+@pytest.mark.parametrize("stride", [1, 2, 4])
+def test_a_coarse_trace_holds_even_means_that_end_where_they_are_asked_to(stride):
+    rng = np.random.default_rng(stride)
+    trace, total = CoarseTrace(40, stride, 1), 0
+    for _ in range(200):
+        count = int(rng.integers(1, 10))
+        trace.extend(np.arange(total, total := total + count, dtype=np.float32)[:, None])
+        if total >= 40:
+            skip = int(rng.integers(0, 15))
+            means = trace.latest(24, skip)[:, 0]
+            assert np.diff(means).tolist() == [stride] * (24 // stride - 1)
+            assert abs(means[-1] + (stride - 1) / 2 - (total - 1 - skip)) < stride
