@@ -21,7 +21,7 @@ from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.frames import Frame, FrameData
 from rppg_edge.readings import BoxId, Reading, Status
 from rppg_edge.streaming.clock import StreamClock, Tick
-from rppg_edge.streaming.face_stream import EARLY_S, FaceStream, Look, PulseListener
+from rppg_edge.streaming.face_stream import EARLY_S, FaceStream, Look, PulseListener, first_due_s
 from rppg_edge.streaming.freezing import FreezeWatch
 from rppg_edge.support.stages import StageTimer, untimed
 from rppg_edge.support.threads import blas_on_this_thread
@@ -110,7 +110,7 @@ class Monitor:
         with self._timed("track"):
             self._tracker.follow(picture, time_s, boxes, box_ids)
             waited = abs(time_s - self._looked_s) >= _LONGEST_WAIT_S
-            if waited or not any(stream.is_busy_at(time_s) for stream in self._streams.values()):
+            if waited or not (self._streams and all(stream.is_busy_at(time_s) for stream in self._streams.values())):
                 self._looked_s = time_s
                 self._tracker.look_around(picture)
             self.faces = self._tracker.faces
@@ -167,7 +167,8 @@ class Monitor:
         for face in self.faces:
             if face.face_id not in self._streams:
                 make_reader = partial(self.make_reader, self.engine.manifest, self._contexts.size_px)
-                self._streams[face.face_id] = FaceStream(self.engine, face, time_s, self._origin_s, make_reader)
+                due_s = first_due_s(time_s, self._streams.values())
+                self._streams[face.face_id] = FaceStream(self.engine, face, time_s, due_s, self._origin_s, make_reader)
             stream = self._streams[face.face_id]
             stream.face, stream.is_stalled = face, self._freeze.is_stalled(face.face_id)
         changing = [stream.face for stream in self._streams.values() if not stream.is_stalled]

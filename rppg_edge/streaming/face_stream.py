@@ -1,7 +1,7 @@
 """One tracked face on its way through an engine."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from rppg_edge.vitals.reader import PREPARATIONS, VitalsReader
 
 READING_PERIOD_S = 1.0
 _READING_WORK_S = 0.08  # a reading is prepared on the two frames before its own, at 30 fps
+_APART_S, _TURNS = 2 / 30, 8  # between the readings of faces that come together
 EARLY_S = 0.002  # timestamps are rounded, so work may fall due a hair after the frame that should carry it
 _BLANKING = (Status.TOO_DARK, Status.OVEREXPOSED)  # a face that is all black or white does not change either
 
@@ -35,15 +36,30 @@ class Look(NamedTuple):
         return Look(mixed(self.crop, other.crop, share), mixed(self.context, other.context, share))
 
 
+def first_due_s(time_s: float, others: Collection["FaceStream"]) -> float:
+    """When a new face is first read: a little later if the others are read then, so that no frame carries them all."""
+
+    def clashes(due_s: float) -> int:
+        return sum(abs(math.remainder(due_s - other.due_s, READING_PERIOD_S)) < _APART_S - EARLY_S for other in others)
+
+    return min((time_s + READING_PERIOD_S + turn * _APART_S for turn in range(_TURNS)), key=clashes)
+
+
 class FaceStream:
     def __init__(
-        self, engine: Engine, face: Face, time_s: float, origin_s: float, make_reader: Callable[[], VitalsReader]
+        self,
+        engine: Engine,
+        face: Face,
+        time_s: float,
+        due_s: float,
+        origin_s: float,
+        make_reader: Callable[[], VitalsReader],
     ) -> None:
         """Streams that share `origin_s` fill their steps together, so that one engine call serves them all."""
         self.face = face
         self.is_stalled = False  # its picture has stopped changing, which is a gap in its frames
         self.first_s = self.read_s = time_s
-        self.due_s = time_s + READING_PERIOD_S
+        self.due_s = due_s
         self.gives_way_s = time_s + policy.PATIENCE_S  # from when another face may have its place
         self._engine, self._spec, self._origin_s = engine, engine.manifest.spec, origin_s
         self._make_reader = make_reader

@@ -178,6 +178,18 @@ def test_a_readings_work_is_spread_over_frames_on_which_no_face_is_sought():
     assert not any("detect" in frame for frame in working)
 
 
+def test_faces_that_come_together_are_read_on_different_frames():
+    people = [Person(60 + 15 * n, (80 + 160 * n, 120), 90, n) for n in range(3)]
+    boxes = [(35 + 160 * n, 75, 90, 90) for n in range(3)]
+    with Monitor() as monitor:
+        pushes = [monitor.push(*timed, boxes=boxes) for timed in painted_scene(people, seconds(6.5), 480, 240)]
+    assert max(map(len, pushes)) == 1
+    for face_id, person in enumerate(people):
+        own = [reading for push in pushes for reading in push if reading.face_id == face_id]
+        np.testing.assert_allclose(np.diff([reading.time_s for reading in own]), [1] * 5, atol=0.01)
+        assert own[4].heart_rate_bpm == pytest.approx(person.rate_bpm, abs=2)
+
+
 def test_faces_that_arrive_at_different_times_share_engine_calls():
     people = [Person(60, (120, 120), 100), Person(90, lambda time_s: (360, 120) if time_s > 1.05 else None, 100, 1)]
     with open_engine("lite") as engine:
