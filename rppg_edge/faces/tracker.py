@@ -24,6 +24,7 @@ from rppg_edge.frames import Frame
 from rppg_edge.readings import BoxId
 from rppg_edge.support.arrays import Floats
 from rppg_edge.support.stages import StageTimer, untimed
+from rppg_edge.support.threads import blas_on_this_thread
 
 LONGEST_LOSS_S = 3.5  # 3 s of cover, and the time that a hand takes to come and go
 _STRANGER_S = 1.5  # a hidden track ends once someone else has been in its place for this long
@@ -103,8 +104,9 @@ class FaceTracker:
         box_ids: Collection[BoxId] | None = None,
     ) -> list[Face]:
         """`follow`, then `look_around`."""
-        self.follow(frame, time_s, boxes, box_ids)
-        self.look_around(frame)
+        with blas_on_this_thread():  # as in `Monitor`: more threads only spin, and round the networks differently
+            self.follow(frame, time_s, boxes, box_ids)
+            self.look_around(frame)
         return self.faces
 
     def follow(

@@ -13,7 +13,6 @@ from rppg_edge.engines.manifest import StreamSpec
 from rppg_edge.faces.crop import crop_faces
 from rppg_edge.faces.tracker import FaceTracker
 from rppg_edge.streaming.resampling import Bridge
-from rppg_edge.support.threads import blas_on_this_thread
 from rppg_training.datasets.cache import CROP_TYPE, STEPS_PER_LEVEL, CachedRecording
 from rppg_training.datasets.labels import Labels
 from rppg_training.datasets.recording import Recording, UnusableRecordingError
@@ -26,7 +25,7 @@ def crop_recording(recording: Recording, spec: StreamSpec, detector: str, crops_
     bridges: dict[int, Bridge[Any]] = {}
     times_s, tracks = array("d"), array("i")
     previous_s, count = -np.inf, 0
-    with crops_path.open("wb") as file, blas_on_this_thread():  # as in Monitor: threads round the detector differently
+    with crops_path.open("wb") as file:
         for frame, time_s, boxes in recording.play(labels):
             try:
                 faces = tracker.update(frame, time_s, boxes)
