@@ -3,6 +3,14 @@ from pathlib import Path
 
 import pytest
 
+# Idle thread pools spin by default, and would take the cores from other workers. Their sizes stay as users have them.
+os.environ |= {
+    "OMP_WAIT_POLICY": "PASSIVE",
+    "OPENBLAS_THREAD_TIMEOUT": "4",
+    "OPENCV_THREAD_POOL_ACTIVE_WAIT_MAIN": "0",
+    "OPENCV_THREAD_POOL_ACTIVE_WAIT_WORKER": "0",
+}
+
 
 @pytest.fixture(scope="session")
 def shared():

@@ -12,6 +12,7 @@ from rppg_edge.frames import Frame
 from rppg_edge.painting.heads import draw_background, draw_head
 
 SPRITE_PX = 240
+MIDDLE = 160 + 120j
 
 
 @cache
@@ -58,6 +59,26 @@ def follow(scene, seconds, rate_hz=30, boxes=lambda time_s: None, **options):
     tracker = FaceTracker(**options)
     times_s = np.arange(round(seconds * rate_hz)) / rate_hz
     return [(time_s, tracker.update(Frame(scene(time_s)), time_s, boxes(time_s))) for time_s in times_s.tolist()]
+
+
+def still(_time_s):
+    return render((drawn(), MIDDLE, 100))
+
+
+def with_noise(picture, levels, time_s):
+    random = np.random.default_rng(round(time_s * 1000))
+    return (picture + levels * random.standard_normal(picture.shape, np.float32)).clip(0, 255).astype(np.uint8)
+
+
+def slip_px(history, pose):
+    """How far the square's corners stray from the points of the head that they first covered."""
+    corners = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2
+    on_head = [
+        (faces[0].centre + faces[0].axis * corners - pose(time_s)[0]) / cmath.rect(1, pose(time_s)[2]) / pose(time_s)[1]
+        for time_s, faces in history
+        if faces
+    ]
+    return 100 * np.abs(np.array(on_head) - on_head[0]).max()
 
 
 def ids_of(history):

@@ -1,7 +1,8 @@
+import os
 import sys
-from functools import cache
 
 import pytest
+from filelock import FileLock
 
 from rppg_edge.engines.cuda import device, probe
 from rppg_edge.engines.cuda.plugin import library
@@ -13,11 +14,19 @@ from tests.gpu.host_gpu import HostGpu
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
     """Exports each architecture once, at a small size and with random weights. "lite" is the shipped FP32 file."""
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent  # which this run's workers share
 
-    @cache
-    def export(name):
+    def find(name):
         if name == "lite":
             return find_model(name)
+        with FileLock(folder / f"{name}.lock"):
+            if not (path := folder / f"{name}.onnx").exists():
+                export(name, path)
+        return path
+
+    def export(name, path):
         import torch
 
         from rppg_export.exporter import write_step_graph
@@ -32,11 +41,9 @@ def model(tmp_path_factory):
         for name_in_network, weight in network.named_parameters():
             if name_in_network.endswith("norm.bias"):  # zero in a new network, which would hide a lost bias
                 weight.data.normal_(0, 0.2)
-        path = tmp_path_factory.mktemp("model") / f"{name}.onnx"
         write_step_graph(network.eval(), path, "fp16", "unused.weights")
-        return path
 
-    return export
+    return find
 
 
 @pytest.fixture(scope="session")

@@ -40,3 +40,9 @@ def rtsp_server(system_gi, long_clip):
     yield server
     if server.process.returncode is None:
         server.kill()
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """A test may hold the video still for as long as it looks at the page."""
+    monkeypatch.setattr("rppg_edge.outputs.view.feed._SILENCE_S", 600)

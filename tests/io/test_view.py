@@ -1,123 +1,23 @@
 # ruff: noqa: F811
 import re
 import signal
-import socket
 import threading
-from contextlib import contextmanager
-from http.client import HTTPConnection
 from itertools import combinations
 from urllib.parse import urlsplit
 
-import cv2
 import numpy as np
 import pytest
 
-from rppg_edge import Face, FaceSummary, Guide, InputError, Measurement, Missing, Reading, SpotCheck, Status
+from rppg_edge import Face, FaceSummary, Guide, Measurement, Missing, Reading, Status
 from rppg_edge.frames import Frame
-from rppg_edge.measuring.measurement import Observer, play
 from rppg_edge.outputs.report import write_report
 from rppg_edge.outputs.view.feed import Feed, RealTime
-from rppg_edge.outputs.view.kiosk import Kiosk
 from rppg_edge.outputs.view.server import ViewServer
-from rppg_edge.painting import Person, painted_scene
 from rppg_edge.sources.iterable import FrameIterable
 from tests.browser import browser, page  # noqa: F401
 from tests.io.test_outputs import steady_result
-from tests.io.tools import RATE_BPM, cut, remux, start, write
-
-FRAME = Frame(np.full((1080, 1920, 3), (200, 120, 40), np.uint8))
-FACE = Face(0, 900, 500, 300)
-
-
-def new_feed(name="a.mp4"):
-    source = FrameIterable([])
-    source.name = name
-    return Feed(source, "model lite on onnx-cpu")
-
-
-@pytest.fixture(scope="module")
-def server():
-    with ViewServer(feed := new_feed()) as server:
-        feed.on_frame(Frame(np.zeros((8, 8, 3), np.uint8)), 0.0, [])
-        yield server
-
-
-def status_of(server, path, headers=None):
-    connection = HTTPConnection("127.0.0.1", server.server_address[1])
-    connection.request("GET", path, headers=headers or {})
-    with connection.getresponse() as response:
-        return response.status
-
-
-@pytest.mark.parametrize("path", ["/", "/events", "/page.js", "/picture?width=8"])
-@pytest.mark.parametrize(
-    ("headers", "status"),
-    [
-        ({}, 200),
-        ({"Host": "localhost:9", "Origin": "http://localhost:9", "Sec-Fetch-Site": "same-origin"}, 200),
-        ({"Host": "[::1]:9"}, 200),
-        ({"Host": "other.example"}, 403),
-        ({"Host": "localhost.other.example", "Origin": "http://localhost.other.example"}, 403),
-        ({"Host": "[broken"}, 403),
-        ({"Host": ""}, 403),
-        ({"Origin": "https://other.example"}, 403),
-        ({"Origin": "http://127.0.0.1:9"}, 403),
-        ({"Origin": "null"}, 403),
-        ({"Sec-Fetch-Site": "cross-site"}, 403),
-        ({"Sec-Fetch-Site": "same-site"}, 403),
-    ],
-)
-def test_only_the_page_s_own_requests_are_answered(path, headers, status, server):
-    assert status_of(server, path, headers) == status
-
-
-def test_no_other_file_is_served(server):
-    assert {status_of(server, path) for path in ("/server.py", "/../plots.py", "/page.js/../feed.py")} == {404}
-
-
-def test_beyond_loopback_the_feed_needs_its_key(monkeypatch):
-    def bind_loopback_instead(server):
-        server.socket.bind(("127.0.0.1", 0))
-        server.server_address = ("0.0.0.0", server.socket.getsockname()[1])
-
-    monkeypatch.setattr(ViewServer, "server_bind", bind_loopback_instead)
-    with ViewServer(new_feed(), "0.0.0.0") as server:
-        queries = ["", "?key=", "?key=wrong", f"?{urlsplit(server.url).query}"]
-        assert [status_of(server, f"/events{query}") for query in queries] == [403, 403, 403, 200]
-        server.feed.on_frame(FRAME, 0.0, [])
-        assert [status_of(server, f"/picture{query or '?'}&width=8") for query in queries] == [403, 403, 403, 200]
-
-
-@pytest.mark.parametrize("width", ["", "-1", "1.5", "wide", "9" * 5000])
-def test_a_picture_needs_a_width(width, server):
-    assert status_of(server, f"/picture?width={width}") == 400
-
-
-def test_a_port_in_use_is_named():
-    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="in use; choose another"):
-        ViewServer(new_feed(), port=taken.getsockname()[1])
-
-
-def test_a_slow_page_misses_frames_but_no_readings(patient):
-    feed = new_feed()
-    events = feed.events()
-    next(events)
-    for start_s in (0, 100, 200):
-        for time_s in range(start_s, start_s + 100):
-            feed.on_reading(Reading(0, time_s, Status.WARMING_UP))
-            feed.on_frame(FRAME, time_s, [FACE])
-        *readings, frame = (next(events) for _ in range(101))
-        assert [reading["time_s"] for reading in readings] == list(range(start_s, start_s + 100))
-        assert frame["time_s"] == start_s + 99
-
-
-@pytest.mark.parametrize(("shown_px", "shape"), [(336, (189, 336, 3)), (3000, (540, 960, 3))])
-def test_a_picture_is_no_larger_than_it_is_shown(shown_px, shape):
-    feed = new_feed()
-    feed.on_frame(FRAME, 0.0, [])
-    picture = cv2.imdecode(np.frombuffer(feed.jpeg(shown_px), np.uint8), cv2.IMREAD_COLOR)
-    assert picture.shape == shape
-    assert picture[0, 0] == pytest.approx([200, 120, 40], abs=3)
+from tests.io.tools import RATE_BPM, cut, remux, write
+from tests.io.viewing import FACE, FRAME, new_feed, viewing, wait_for_state
 
 
 def painted(page, selector, rgb):
@@ -131,19 +31,6 @@ def painted(page, selector, rgb):
         arg=[selector, rgb],
         polling=300,
     )
-
-
-@contextmanager
-def viewing(source, *options, port=0):
-    with start("view", source, "--port", port, *options) as process:
-        try:
-            yield process, re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())[0]
-        finally:
-            process.kill()
-
-
-def wait_for_state(page, state):
-    page.wait_for_selector(f"#state:text-is('{state}')")
 
 
 def assert_nobody_is_shown(page):
@@ -182,16 +69,6 @@ def test_the_page_follows_the_real_command_through_a_stall_ctrl_c_and_a_restart(
         assert "whole source" not in page.inner_text("main")
     assert not errors
     assert all(request.startswith(url) for request in requests)
-
-
-def test_a_spot_check_shows_progress_and_then_one_result(page, clip):
-    page.set_viewport_size({"width": 480, "height": 800})
-    with viewing(clip, "--spot-check", "--check-seconds", 8, "--duration", 10) as (process, url):
-        page.goto(url)
-        page.wait_for_selector("section.result")
-        assert float(page.inner_text(".rate b")) == pytest.approx(RATE_BPM, abs=2)
-        summary, _ = process.communicate()
-    assert (process.returncode, summary.count("heart rate")) == (0, 1)
 
 
 def test_a_file_waits_for_its_first_viewer():
@@ -282,12 +159,6 @@ def luminance(css_colour):
     return np.where(levels <= 0.04045, levels / 12.92, ((levels + 0.055) / 1.055) ** 2.4) @ [0.2126, 0.7152, 0.0722]
 
 
-@pytest.fixture
-def patient(monkeypatch):
-    """A test may hold the video still for as long as it looks at the page."""
-    monkeypatch.setattr("rppg_edge.outputs.view.feed._SILENCE_S", 600)
-
-
 def test_a_page_asks_for_pictures_as_wide_as_it_shows_them_and_for_none_while_hidden(page, patient, monkeypatch):
     widths_px, feed = [], new_feed()
     encode = feed.jpeg
@@ -306,19 +177,6 @@ def test_a_page_asks_for_pictures_as_wide_as_it_shows_them_and_for_none_while_hi
         assert not widths_px
 
 
-def test_pages_are_told_of_ten_frames_a_second_and_of_the_last(patient):
-    feed, times_s = new_feed(), []
-    events = feed.events()
-    next(events)
-    for first in range(0, 30, 3):
-        for index in range(first, first + 3):
-            feed.on_frame(FRAME, index / 30, [])
-        times_s.append(next(events)["time_s"])
-    feed.finish(Measurement("a.mp4", 30, 1.0, "lite", "onnx-cpu", (FaceSummary(0, Status.TOO_SHORT),), complete=False))
-    assert [*times_s, next(events)["time_s"]] == [index / 30 for index in (*range(0, 30, 3), 29)]
-    assert next(events)["faces"][0]["guidance"].startswith("Over the 1 s that were read.")
-
-
 def test_warnings_go_when_the_camera_has_recovered_and_come_back_with_its_fault(page, patient):
     source = FrameIterable([])
     source.live, source.logs_warnings = True, False
@@ -333,74 +191,3 @@ def test_warnings_go_when_the_camera_has_recovered_and_come_back_with_its_fault(
                 page.wait_for_selector("#warnings :text('reconnected')")
                 feed.on_frame(FRAME, start_s + second, [])
             page.wait_for_selector("#warnings p", state="detached")
-
-
-def visitors(*stays):
-    """Portrait video of people who each stand in one place, as (rate, from, until), one after another."""
-    people = [
-        Person(rate_bpm, lambda t, span=span: (96, 160) if span[0] <= t < span[1] else None, 88, 3 * index, tone)
-        for index, ((rate_bpm, *span), tone) in enumerate(zip(stays, (0.3, 0.8, 0.2), strict=False))
-    ]
-    return painted_scene(people, np.arange(15 * stays[-1][2]) / 15, 192, 340)
-
-
-def run_kiosk(page, video, looks=None, live=False):
-    """Play through a kiosk, calling `looks[second]` on the way. Gives what was printed."""
-
-    class Look(Observer):
-        def on_frame(self, frame, time_s, faces):
-            (looks or {}).get(time_s, list)()
-
-    source, printed = FrameIterable(video), []
-    source.live = live
-    with SpotCheck(7) as check:
-        kiosk = Kiosk(check, source, printed.append)
-        with ViewServer(feed := Feed(source, "model lite on onnx-cpu", kiosk)) as server:
-            page.goto(server.url)
-            feed.finish(play(source, kiosk, [feed, Look()]), stays=True)
-            wait_for_state(page, "Ended")
-    return [*printed, *kiosk.unfinished()]
-
-
-def assert_seen_without_scrolling(page, *selectors):
-    size = page.viewport_size
-    for selector in selectors:
-        box = page.wait_for_selector(selector).bounding_box()
-        assert 0 <= box["y"] < box["y"] + box["height"] <= size["height"], selector
-        assert 0 <= box["x"] < box["x"] + box["width"] <= size["width"], selector
-
-
-@pytest.mark.parametrize("live", [False, True])
-def test_on_a_phone_each_person_sees_their_own_check_and_no_other_s_number(live, page, patient):
-    def sees_own_result():
-        assert_seen_without_scrolling(page, "section.result", "#say", "#progress", "#video")
-        assert float(page.inner_text(".rate b")) == pytest.approx(60, abs=2)
-
-    def sees_no_number():
-        page.wait_for_selector("section.result", state="detached")
-        assert_seen_without_scrolling(page, "#say:not(:text('Done'))", "#progress", "#video")
-        assert not re.search(r"\d\d bpm", page.inner_text("main"))
-
-    page.set_viewport_size({"width": 360, "height": 640})
-    looks = {8: sees_own_result, 10: sees_no_number, 14: sees_no_number}
-    result, unfinished = run_kiosk(page, visitors((60, 0, 9), (105, 10, 15)), looks, live)
-    assert re.search(r"checked from 0 to [78] s", result)
-    assert re.match(r"The check from 1[012] to 15 s did not finish: too short", unfinished)
-    assert page.inner_text("#unfinished") == unfinished
-    assert page.is_visible("#video") == live
-    titles = page.locator("section h2").all_inner_texts()
-    assert [title[:20] for title in titles] == ([] if live else ["Earlier person, 0 to"])
-
-
-def test_the_end_of_a_file_lists_each_result_and_why_a_check_has_none(page, patient):
-    run_kiosk(page, visitors((60, 0, 8), (None, 8, 21), (105, 21, 31)))
-    assert list(map(float, page.locator(".rate b").all_inner_texts())) == pytest.approx([60, 105], abs=2)
-    assert re.fullmatch(r"Earlier person, 2[123] to (28|29|30) s", page.inner_text("section + section h2"))
-    assert "did not finish: no pulse." in page.inner_text("#unfinished")
-
-
-def test_the_end_says_that_two_people_kept_the_check_from_starting(page, patient):
-    pair = [Person(60, (96, 96), 80), Person(90, (288, 96), 80, seed=1)]
-    printed = run_kiosk(page, painted_scene(pair, np.arange(60) / 15, 384, 192))
-    assert page.locator("#unfinished p").all_inner_texts() == printed
-    assert "did not finish: two people" in printed[-1]

@@ -258,4 +258,5 @@ with Monitor() as monitor:
             crop_face(frame, Face(0, 1900, 1000, size_px, 0.5), crop_px, 1.35)
     assert len(os.listdir("/proc/self/task")) == before
 """
-    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"})
+    spinning = {name: value for name, value in os.environ.items() if name != "OPENBLAS_THREAD_TIMEOUT"}
+    subprocess.run([sys.executable, "-c", script], check=True, env=spinning | {"OPENBLAS_NUM_THREADS": "2"})
