@@ -30,7 +30,6 @@ from rppg_edge.errors import BackendError
 from rppg_edge.frames import Frame
 from rppg_edge.monitor import Monitor
 from rppg_edge.support.arrays import Floats, Pixels
-from rppg_edge.support.threads import opencv_on_this_thread
 
 H264 = "h264"
 _SLOW_LIMIT_S = 30.0  # a phase ends early once it has taken this long, beyond the time that its pace takes
@@ -171,15 +170,8 @@ def _made(settings: Settings, clip: Path) -> _Inputs:
     pictures = (
         ((frame.to_bgr(), time_s) for frame, time_s in _looped(clip)) if settings.video else settings.scene.frames()
     )
-    return _converted(pictures, settings.input_format)
-
-
-def _converted(pictures: Iterator[tuple[Pixels, float]], pixel_format: str) -> _Inputs:
-    while True:
-        with opencv_on_this_thread():  # its workers would spin on into the timed part
-            bgr, time_s = next(pictures)
-            frame = as_camera_gives(bgr[: len(bgr) // 2 * 2, : bgr.shape[1] // 2 * 2], pixel_format)
-        yield frame, time_s, {}
+    for bgr, time_s in pictures:
+        yield as_camera_gives(bgr[: len(bgr) // 2 * 2, : bgr.shape[1] // 2 * 2], settings.input_format), time_s, {}
 
 
 def _decoded(clip: Path) -> _Inputs:

@@ -74,6 +74,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    # OpenCV's workers would spin between frames. This reaches child processes too, and is safer than setNumThreads.
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     try:
         cli()
     except Exception as error:

@@ -8,16 +8,14 @@ from rppg_edge.faces.region import WHOLE_FRAME, RegionShares
 from rppg_edge.frames import Frame
 from rppg_edge.outputs.view.pictures import shrunk, to_jpeg
 from rppg_edge.support.arrays import Pixels
-from rppg_edge.support.threads import opencv_on_this_thread
 
 _BLURRED_CELLS = 12  # along the longer side: enough to tell a bed from a door, and too few to know a face
 
 
 def preview_jpeg(frame: Frame, region: RegionShares, shown_width_px: int) -> bytes:
     """What lies outside the region is blurred here, so it never leaves the camera's process."""
-    with opencv_on_this_thread():
-        bgr = shrunk(frame, shown_width_px)
-        return to_jpeg(bgr if region == WHOLE_FRAME else _blurred_outside(bgr, region))
+    bgr = shrunk(frame, shown_width_px)
+    return to_jpeg(bgr if region == WHOLE_FRAME else _blurred_outside(bgr, region))
 
 
 def _blurred_outside(bgr: Pixels, region: RegionShares) -> Pixels:

@@ -1,5 +1,8 @@
 import socket
+import subprocess
+import sys
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import cv2
@@ -108,3 +111,20 @@ def test_pages_are_told_of_ten_frames_a_second_and_of_the_last(patient):
     feed.finish(Measurement("a.mp4", 30, 1.0, "lite", "onnx-cpu", (FaceSummary(0, Status.TOO_SHORT),), complete=False))
     assert [*times_s, next(events)["time_s"]] == [index / 30 for index in (*range(0, 30, 3), 29)]
     assert next(events)["faces"][0]["guidance"].startswith("Over the 1 s that were read.")
+
+
+def test_pictures_are_safe_beside_another_threads_work_in_opencv():
+    """Changing OpenCV's number of threads during one of its jobs kills the process."""
+    program = """
+import threading, cv2, numpy as np
+from rppg_edge import Frame
+from tests.io.viewing import new_feed
+cv2.setNumThreads(4)
+feed, picture = new_feed(), np.zeros((300, 400, 3), np.uint8)
+feed.on_frame(Frame(picture[:16, :16]), 0.0, [])
+other = threading.Thread(target=lambda: [cv2.warpAffine(picture, np.eye(2, 3), (400, 300)).size for _ in range(2000)])
+other.start()
+while other.is_alive():
+    assert feed.jpeg(8)
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2], check=True)

@@ -20,7 +20,6 @@ from rppg_edge.faces.face import Face
 from rppg_edge.frames import Frame
 from rppg_edge.support.arrays import Floats, Pixels
 from rppg_edge.support.files import atomic_path, cache_dir
-from rppg_edge.support.threads import opencv_on_this_thread
 
 _YUNET_FILE = "face_detection_yunet_2023mar.onnx"
 _YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
@@ -42,8 +41,7 @@ class _NetworkDetector(OpenedDetector):
         columns, rows = (_STRIDE_PX * math.ceil(side_px / _STRIDE_PX) for side_px in sides_px)
         bgr = cv2.cvtColor(frame.sampler.colour([(region.centre, step)], columns, rows)[0], cv2.COLOR_RGB2BGR)
         gain = 255 / min(max(float(bgr.max()), 64), 255)  # both networks miss faces in dim pictures
-        with opencv_on_this_thread():
-            found = self._infer((bgr * gain).clip(0, 255).astype(np.uint8))
+        found = self._infer((bgr * gain).clip(0, 255).astype(np.uint8))
         for x, y, width, height, *eyes, score in found.tolist():
             middle = complex(x + width / 2 - columns / 2, y + 0.49 * height - rows / 2)
             # A face that this picture cuts off is whole in another region, or at another size.

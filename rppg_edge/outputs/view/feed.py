@@ -20,7 +20,6 @@ from rppg_edge.readings import FaceSummary, Reading, Status, Vitals
 from rppg_edge.sources import Source
 from rppg_edge.spot_check import SpotCheckState
 from rppg_edge.streaming.guidance import OF_STATUS, Guidance, Guide
-from rppg_edge.support.threads import opencv_on_this_thread
 
 _KEPT_READINGS = 128  # so that a page opened late starts with a waveform
 _SHOWN_WARNINGS = 3
@@ -90,10 +89,7 @@ class Feed(Observer):
                 self._changed.notify_all()
 
     def jpeg(self, shown_width_px: int) -> bytes | None:
-        if not (scene := self._scene):
-            return None
-        with opencv_on_this_thread():
-            return to_jpeg(shrunk(scene.frame, shown_width_px))
+        return to_jpeg(shrunk(scene.frame, shown_width_px)) if (scene := self._scene) else None
 
     def finish(self, result: Measurement, stays: bool = False) -> None:
         """A result that `stays` is left on the page when the command has gone."""
