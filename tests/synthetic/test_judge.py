@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from rppg_edge import ModelError
+from rppg_edge import ModelError, open_engine
+from rppg_edge.painting import painted_frames
 from rppg_edge.vitals import judge
 from rppg_training.recipes.judge import __main__ as recipe
+from rppg_training.recipes.judge.examples import run_model, tidied
 from rppg_training.recipes.judge.fit import fit_panel
+from rppg_training.recipes.judge.happenings import Truth
 from rppg_training.recipes.judge.hearts import draw_heart
+from rppg_training.recipes.judge.tapes import record
 
 
 @pytest.fixture
@@ -56,3 +60,12 @@ def test_a_judge_of_a_later_format_is_refused(tmp_path, shipped_at):
     shipped_at(tmp_path / "judge.npz")
     with pytest.raises(ModelError, match="upgrade"):
         judge.shipped_panel("rate")
+
+
+@pytest.mark.parametrize(("seconds", "is_kept"), [(0.2, False), (2, False), (5.4, True)])
+def test_a_face_that_was_followed_too_briefly_to_be_read_gives_no_tape(seconds, is_kept):
+    with open_engine("lite") as engine:
+        tape = record(painted_frames(75, seconds, 192, 192, face_px=90), Truth(np.empty(0)), engine.manifest.spec)
+        assert bool(tape) == is_kept
+        for seed in range(20 * is_kept):
+            assert len(tidied(np.random.default_rng(seed), run_model(engine, tape)).pulse) == len(tape.crops)

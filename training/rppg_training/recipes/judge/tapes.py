@@ -15,6 +15,7 @@ from rppg_edge.vitals.reader import VitalsReader
 from rppg_training.recipes.judge.happenings import Truth
 
 _STEPS_PER_LEVEL = 250  # in 16 bits: far finer than a crop's noise
+_SHORTEST_S = 5.0  # a first reading needs about this long
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Tape:
 
 
 def record(frames: Iterable[tuple[Frame, float]], truth: Truth, spec: StreamSpec) -> Tape | None:
-    """Of the face that was followed longest. None if none was found."""
+    """Of the face that was followed longest. None if none was followed long enough to be read."""
     recorders: list[_Recorder] = []
 
     def make_reader(manifest: Manifest, frame_size_px: tuple[int, int]) -> VitalsReader:
@@ -56,7 +57,7 @@ def record(frames: Iterable[tuple[Frame, float]], truth: Truth, spec: StreamSpec
         for frame, time_s in frames:
             monitor.push(frame, time_s)
     best = max(recorders, key=lambda recorder: len(recorder.steps), default=None)
-    if best is None or not best.steps:
+    if best is None or len(best.steps) * spec.step_frames < _SHORTEST_S * spec.frame_rate_hz:
         return None
     crops, contexts, seen = (np.concatenate(parts) for parts in zip(*best.steps, strict=True))
     return Tape(crops, contexts, seen, best.end_s, best.frame_size_px, spec.crop_margin, truth)
